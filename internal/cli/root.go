@@ -1,0 +1,114 @@
+// Package cli is the command line: flags, printing and wiring.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// version is set by the linker in a release build.
+var version = "dev"
+
+// The exit statuses that commands share.
+const (
+	exitRefused = 1
+	exitUsage   = 2
+)
+
+// exitError ends the program with a status, after printing err if there is one.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("exit status %d", e.status)
+	}
+	return e.err.Error()
+}
+
+func (e exitError) Unwrap() error { return e.err }
+
+// errRefused ends a command that has already printed a refusal or a failed check.
+var errRefused = exitError{status: exitRefused}
+
+// The groups of the help page.
+const (
+	groupGuard   = "guard"
+	groupPolicy  = "policy"
+	groupAnswer  = "answer"
+	groupOperate = "operate"
+)
+
+// commands holds each command's constructor, by the name of its parent ("" for the top level).
+var commands = map[string][]func() *cobra.Command{}
+
+// register adds a command. Each command's file calls it from init.
+func register(parent string, build func() *cobra.Command) {
+	commands[parent] = append(commands[parent], build)
+}
+
+func addChildren(parent *cobra.Command, name string) {
+	for _, build := range commands[name] {
+		child := build()
+		parent.AddCommand(child)
+		addChildren(child, strings.TrimSpace(name+" "+child.Name()))
+	}
+}
+
+// Main runs the command line and returns the exit status.
+func Main() int {
+	root := &cobra.Command{
+		Use:           "lidgate",
+		Short:         "Lidgate decides what an AI agent may do, and enforces it where the agent cannot reach",
+		Example:       "  lidgate run -- bash\n  lidgate check exec git push",
+		Version:       version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddGroup(
+		&cobra.Group{ID: groupGuard, Title: "Guard an agent:"},
+		&cobra.Group{ID: groupPolicy, Title: "Write and verify a policy:"},
+		&cobra.Group{ID: groupAnswer, Title: "Answer a refused or held action:"},
+		&cobra.Group{ID: groupOperate, Title: "Operate:"},
+	)
+	addChildren(root, "")
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	exit := exitError{status: exitUsage, err: err}
+	errors.As(err, &exit)
+	if exit.err != nil {
+		printError(exit.err)
+	}
+	return exit.status
+}
+
+// printError writes err to standard error. An error that begins with its file and line keeps that form.
+func printError(err error) {
+	text := err.Error()
+	if !errors.As(err, new(interface{ Position() string })) {
+		text = "lidgate: " + text
+	}
+	for line := range strings.SplitSeq(text, "\n") {
+		fmt.Fprintln(os.Stderr, action.Printable(strings.ReplaceAll(line, "\t", "  ")))
+	}
+}
+
+// printJSON writes v to standard output as one line.
+func printJSON(v any) error {
+	line, err := action.Encode(v)
+	if err != nil {
+		return err
+	}
+	_, err = os.Stdout.Write(append(line, '\n'))
+	return err
+}
