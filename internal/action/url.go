@@ -202,3 +202,9 @@ func LoosePath(canonical string) string {
 	}
 	return b.String()
 }
+
+// IsLocalhost reports whether a canonical host is one of the three spellings of this machine.
+// A rule that names one of them names all.
+func IsLocalhost(host string) bool {
+	return host == "localhost" || host == "127.0.0.1" || host == "::1"
+}
