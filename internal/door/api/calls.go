@@ -1,0 +1,208 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// IdentityHeader carries a harness's identity, as JSON, on the one call whose body has no room for it.
+const IdentityHeader = "Lidgate-Identity"
+
+// CallerHeader carries the token of the agent that the caller acts for.
+const CallerHeader = "Lidgate-Caller"
+
+// Heartbeat is how often an idle stream of events carries an empty one.
+const Heartbeat = 5 * time.Second
+
+// OpenBody is the body of POST /v1/sessions.
+type OpenBody struct {
+	action.Identity
+	action.Opening
+}
+
+// ResultBody is the body of POST /v1/results.
+type ResultBody struct {
+	action.Identity
+	action.Result
+}
+
+func (d *Door) open(w http.ResponseWriter, r *http.Request, c *Caller) error {
+	var body OpenBody
+	if err := Read(r, &body); err != nil {
+		return err
+	}
+	who, err := c.Who(&body.Identity)
+	if err != nil {
+		return err
+	}
+	if c.Inside {
+		body.Resume, body.Command = "", nil
+	}
+	if body.Door == "" {
+		body.Door = "api"
+	}
+	plan, err := d.Gate.Open(r.Context(), who, body.Opening)
+	if err != nil {
+		return Errorf(http.StatusForbidden, "%v", err)
+	}
+	if c.Inside {
+		plan = planForAgent(&plan)
+	}
+	Reply(w, http.StatusOK, &plan)
+	return nil
+}
+
+// planForAgent leaves out how the sandbox is built and where secrets come from.
+func planForAgent(p *action.Plan) action.Plan {
+	servers := map[string]action.Server{}
+	for name, s := range p.Servers {
+		servers[name] = action.Server{Command: s.Command, URL: s.URL, Timeout: s.Timeout}
+	}
+	return action.Plan{
+		Identity: p.Identity, Policy: p.Policy, Brief: p.Brief, Evidence: p.Evidence,
+		Tools: p.Tools, Held: p.Held, Servers: servers,
+	}
+}
+
+func (d *Door) decide(w http.ResponseWriter, r *http.Request, c *Caller) error {
+	var body action.Request
+	if err := Read(r, &body); err != nil {
+		return err
+	}
+	who, err := c.Who(&body.Identity)
+	if err != nil {
+		return err
+	}
+	if _, err := body.Kind(); err != nil {
+		return Errorf(http.StatusBadRequest, "%v", err)
+	}
+	v, err := d.judge(r.Context(), &who, &body.Action, c.Inside)
+	if err == nil && body.Result != nil && v.Runs() && !body.Dry {
+		var settled action.Verdict
+		if settled, err = d.Gate.Finish(r.Context(), who, action.Result{ID: v.ID, Result: body.Result}); settled.Runs() {
+			v.Result, v.Warning, v.Finish = settled.Result, settled.Warning, false
+		} else {
+			v = settled
+		}
+	}
+	return d.answer(w, &v, err)
+}
+
+func (d *Door) judge(ctx context.Context, who *action.Identity, a *action.Action, inside bool) (action.Verdict, error) {
+	if !inside {
+		return d.Gate.Decide(ctx, *who, *a)
+	}
+	// Only the supervisor knows a process, and nobody in the sandbox can put a question to the user.
+	a.Process, a.DoorAsks = nil, false
+	if a.Links != nil {
+		return d.Gate.Decide(ctx, *who, *a)
+	}
+	// The host's links are not the agent's to learn. The kernel holds it to the real paths.
+	asWritten := func(path string) (string, error) { return path, nil }
+	return action.DecideWithLinks(*a, asWritten, func(a action.Action) (action.Verdict, error) {
+		return d.Gate.Decide(ctx, *who, a)
+	})
+}
+
+func (d *Door) finish(w http.ResponseWriter, r *http.Request, c *Caller) error {
+	var body ResultBody
+	if err := Read(r, &body); err != nil {
+		return err
+	}
+	if u := body.Usage; body.CostUSD < 0 || u != nil && min(u.Input, u.Output, u.CacheRead, u.CacheWrite) < 0 {
+		return Errorf(http.StatusBadRequest, "usage and cost_usd may not be negative")
+	}
+	if c.Inside {
+		body.Usage = nil
+	}
+	who, err := d.whoDecided(r.Context(), c, &body.Identity, body.ID)
+	if err != nil {
+		return err
+	}
+	v, err := d.Gate.Finish(r.Context(), who, body.Result)
+	return d.answer(w, &v, err)
+}
+
+func (d *Door) submit(w http.ResponseWriter, r *http.Request, c *Caller) error {
+	evidence, err := readEvidence(r)
+	if err != nil {
+		return err
+	}
+	var claimed action.Identity
+	if err := unmarshal([]byte(r.Header.Get(IdentityHeader)), &claimed); err != nil {
+		return err
+	}
+	who, err := d.whoDecided(r.Context(), c, &claimed, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	v, err := d.Gate.Submit(r.Context(), who, r.PathValue("id"), evidence)
+	return d.answer(w, &v, err)
+}
+
+// whoDecided is Caller.Who for a call about an earlier decision, whose identity need not be repeated.
+func (d *Door) whoDecided(ctx context.Context, c *Caller, claimed *action.Identity, id string) (action.Identity, error) {
+	if c.Harness && claimed.Session == "" && id != "" && d.Recall != nil {
+		if then, ok := d.Recall(ctx, id); ok && (c.Identity.Agent == "" || then.Agent == c.Identity.Agent) {
+			then.Place = claimed.Place
+			claimed = &then
+		}
+	}
+	return c.Who(claimed)
+}
+
+func readEvidence(r *http.Request) (map[string]string, error) {
+	var raw json.RawMessage
+	if err := Read(r, &raw); err != nil {
+		return nil, err
+	}
+	object, err := action.DecodeObject(raw)
+	if err != nil {
+		return nil, Errorf(http.StatusBadRequest, "%v", err)
+	}
+	evidence := make(map[string]string, len(object))
+	for name, value := range object {
+		switch value := value.(type) {
+		case string:
+			evidence[name] = value
+		case json.Number:
+			evidence[name] = value.String()
+		default:
+			return nil, Errorf(http.StatusBadRequest, "the evidence %q must be a string or a number", action.Clip(name, 80))
+		}
+	}
+	return evidence, nil
+}
+
+// watch streams events, one JSON object a line.
+func (d *Door) watch(w http.ResponseWriter, r *http.Request, c *Caller) error {
+	var claimed action.Identity
+	if err := Read(r, &claimed); err != nil {
+		return err
+	}
+	who, err := c.Who(&claimed)
+	if err != nil {
+		return err
+	}
+	events, err := d.Gate.Watch(r.Context(), who)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	lines, control := json.NewEncoder(w), http.NewResponseController(w)
+	beat := time.NewTicker(Heartbeat)
+	defer beat.Stop()
+	var event action.Event
+	for open := true; open && lines.Encode(event) == nil && control.Flush() == nil; {
+		select {
+		case event, open = <-events:
+		case <-beat.C:
+			event = action.Event{}
+		}
+	}
+	return nil
+}
