@@ -47,6 +47,8 @@ type Action struct {
 	Program string `json:"program,omitempty"`
 	// Body is an HTTP request's body, nil when it has none.
 	Body *Body `json:"body,omitempty"`
+	// Opaque says that a connection, asked about again after Route.Sniff, does not speak HTTP.
+	Opaque bool `json:"opaque,omitempty"`
 
 	// Dry asks for an explained verdict that holds, spends and records nothing.
 	Dry bool `json:"dry,omitempty"`

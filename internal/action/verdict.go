@@ -87,6 +87,8 @@ type Needs struct {
 type Route struct {
 	// Inspect says that a connection must speak HTTP, and that each request is an action.
 	Inspect bool `json:"inspect,omitempty"`
+	// Sniff says to inspect a connection if it speaks HTTP, and else to ask again with Opaque set.
+	Sniff bool `json:"sniff,omitempty"`
 	// Named says that a rule names the host outright, so it may have a loopback or private address.
 	Named bool `json:"named,omitempty"`
 	// Meter names the model API whose usage the proxy must report to Finish.
