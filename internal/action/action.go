@@ -49,6 +49,8 @@ type Action struct {
 	Body *Body `json:"body,omitempty"`
 	// Opaque says that a connection, asked about again after Route.Sniff, does not speak HTTP.
 	Opaque bool `json:"opaque,omitempty"`
+	// Refused is the door's own reason to refuse, such as a private address. The gate records a deny.
+	Refused string `json:"refused,omitempty"`
 
 	// Dry asks for an explained verdict that holds, spends and records nothing.
 	Dry bool `json:"dry,omitempty"`

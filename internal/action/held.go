@@ -13,6 +13,10 @@ type Held struct {
 	Reason  string  `json:"reason"`
 	Rule    string  `json:"rule,omitempty"`
 	Owner   string  `json:"owner,omitempty"`
+	// Approvers names the people or groups who may answer; with none, any approver may.
+	Approvers []string `json:"approvers,omitempty"`
+	Needed    int      `json:"needed"`
+	Policy    string   `json:"policy"`
 	// Summary is the action in one masked line, for notifications.
 	Summary string `json:"summary"`
 }

@@ -42,7 +42,7 @@ type Verdict struct {
 	Stop bool `json:"stop,omitempty"`
 	// Monitored says that only monitoring let the action through.
 	Monitored bool `json:"monitored,omitempty"`
-	// Approved is set when a person approved this command. See Process.Approved.
+	// Approved is set when a person approved this action. See Process.Approved.
 	Approved string `json:"approved,omitempty"`
 
 	// Finish says that the door must call Finish before it releases the result.
@@ -91,6 +91,8 @@ type Route struct {
 	Sniff bool `json:"sniff,omitempty"`
 	// Named says that a rule names the host outright, so it may have a loopback or private address.
 	Named bool `json:"named,omitempty"`
+	// Secrets names the secrets that may go with this request, or "ssh_agent" for a connection.
+	Secrets []string `json:"secrets,omitempty"`
 	// Meter names the model API whose usage the proxy must report to Finish.
 	Meter string `json:"meter,omitempty"`
 	// Body, when set, is sent unencoded in place of the request's body.
