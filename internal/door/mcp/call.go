@@ -1,0 +1,272 @@
+package mcp
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// ruling is a verdict that lets an action run on a server.
+type ruling struct {
+	action.Verdict
+	server *server
+	// round names the request, so that its retry with more input is known as the same action.
+	round   func(state []byte) string
+	expires time.Time
+}
+
+func (s *session) callTool(r *request) *message {
+	name, args := r.params.text("name"), r.params.get("arguments")
+	if absent(args) {
+		args = []byte("{}")
+	}
+	switch {
+	case name == "" || args[0] != '{':
+		return failure(codeInvalidParams, `a tool call needs a "name", and its "arguments" must be an object`)
+	case name == submitEvidence:
+		return s.submit(r, args)
+	case slices.Contains(judgedMethods, name):
+		return r.refuse(denial(fmt.Sprintf("%q is a method, and no tool may have its name", name)))
+	case s.ctx.Err() != nil:
+		return r.refuse(s.afterStop(action.Action{Tool: name, Args: args}))
+	}
+	tool, err := s.findTool(r, name)
+	switch {
+	case err != nil:
+		return r.fail(err)
+	case tool == nil:
+		return failure(codeInvalidParams, "unknown tool %q", action.Clip(name, 128))
+	case tool.held:
+		return r.refuse(denial(tool.whyHeld()))
+	}
+	if refusal := r.checkArgumentHeaders(tool.schema, args); refusal != nil {
+		return refusal
+	}
+	if err := tool.schema.checkSpelling(args); err != nil {
+		return r.refuse(denial(err.Error()))
+	}
+	return s.guard(r, tool.server, tool.name, args, func(judged []byte) (object, http.Header) {
+		params := append(object{{"name", quote(tool.name)}, {"arguments", judged}}, r.params.only("task")...)
+		return params, tool.schema.headers(judged)
+	})
+}
+
+// afterStop refuses a call in a session that is over, by way of the gate so that it is recorded.
+func (s *session) afterStop(a action.Action) action.Verdict {
+	why := context.Cause(s.ctx)
+	if _, byGate := errors.AsType[stopError](why); byGate {
+		if v := s.decide(context.WithoutCancel(s.ctx), a); !v.Runs() {
+			return v
+		}
+	}
+	return denial(why.Error())
+}
+
+func (s *session) useResource(r *request) *message {
+	uri := r.params.text("uri")
+	if uri == "" {
+		return failure(codeInvalidParams, `%s needs a "uri"`, r.method)
+	}
+	srv, params := s.findResource(r, uri), r.params.only("uri")
+	if r.method != "resources/unsubscribe" {
+		return s.guardMethod(r, srv, params)
+	}
+	if srv.may(subscribeResource) {
+		if answer := srv.relay(r, params); answer.failed() {
+			return failure(answer.code(), "the server did not end the subscription")
+		}
+	}
+	return success(nil)
+}
+
+func (s *session) usePrompt(r *request) *message {
+	srv, name := s.findPrompt(r, r.params.text("name"))
+	return s.guardMethod(r, srv, r.params.only("arguments").with("name", quote(name)))
+}
+
+func (s *session) complete(r *request) *message {
+	var srv *server
+	ref := r.params.child("ref").only("type", "name", "uri")
+	if ref.text("type") == "ref/prompt" {
+		var name string
+		srv, name = s.findPrompt(r, ref.text("name"))
+		ref = ref.with("name", quote(name))
+	} else {
+		srv = s.findResource(r, ref.text("uri"))
+	}
+	return s.guardMethod(r, srv, r.params.only("argument", "context").with("ref", ref.encode()))
+}
+
+// guardMethod guards a request that is judged as the tool of its method's name.
+func (s *session) guardMethod(r *request, srv *server, params object) *message {
+	return s.guard(r, srv, r.method, params.encode(), func(judged []byte) (object, http.Header) {
+		params, _ := parseObject(judged) // the gate gives an object
+		return params, nil
+	})
+}
+
+// guard judges a request, sends srv what build makes of the judged arguments, and returns what may
+// be released of the answer.
+func (s *session) guard(r *request, srv *server, tool string, args []byte, build func(judged []byte) (object, http.Header)) *message {
+	rule := s.judge(r, srv, tool, args)
+	if !rule.Runs() {
+		return r.refuse(rule.Verdict)
+	}
+	c := &call{method: r.method, from: r}
+	c.params, c.header = build(rule.Args)
+	responses, refusal := srv.passInputs(r, "")
+	if refusal != nil {
+		s.abandon(rule)
+		return r.refuse(*refusal)
+	}
+	c.params = srv.withMeta(append(append(c.params, responses...), r.params.only("requestState")...), r.meta)
+	if rule.TextOnly {
+		srv.cut.Store(true)
+	}
+	answer, err := srv.call(r.ctx, c)
+	if err != nil {
+		s.abandon(rule)
+		return r.fail(err)
+	}
+	switch result := answer.result; {
+	case result.text("resultType") == "input_required" || result.has("inputRequests"):
+		return s.nextRound(r, rule, result)
+	case r.params.has("task") && result.has("task") || result.text("resultType") == "task":
+		return s.startTask(r, rule, result)
+	}
+	answer, refusal = s.release(r.ctx, rule, r.method, answer)
+	if refusal != nil {
+		return r.refuse(*refusal)
+	}
+	return answer
+}
+
+// judge asks the gate, unless r continues a call that the server sent back for more input: that is
+// one action, to be approved, paid for and counted once.
+func (s *session) judge(r *request, srv *server, tool string, args []byte) *ruling {
+	round := func(state []byte) string {
+		value, _ := action.Decode(args)
+		sum := sha256.Sum256(encode([]any{srv.name, tool, value, unquote(state)}))
+		return string(sum[:])
+	}
+	if r.params.has("inputResponses") || r.params.has("requestState") {
+		if rule := s.rounds.take(round(r.params.get("requestState"))); rule != nil && time.Now().Before(rule.expires) {
+			return rule
+		}
+	}
+	v := s.decide(r.ctx, action.Action{Tool: tool, Server: srv.name, Args: args})
+	return &ruling{Verdict: v, server: srv, round: round}
+}
+
+// abandon settles an action that has no result.
+func (s *session) abandon(rule *ruling) {
+	if rule.Finish {
+		s.finish(context.WithoutCancel(s.ctx), action.Result{ID: rule.ID, Failed: true})
+	}
+}
+
+// takesToolResult reports whether the client reads the answer to r as a tool's result.
+func (r *request) takesToolResult() bool {
+	return r.method == "tasks/result" || r.method == "tools/call" && (r.version != "" || !r.params.has("task"))
+}
+
+// refuse answers r with a verdict.
+func (r *request) refuse(v action.Verdict) *message {
+	if r.takesToolResult() {
+		return success(verdictResult(v, refusalText(v)))
+	}
+	return refusalError(v)
+}
+
+// fail answers r when its server could not.
+func (r *request) fail(err error) *message {
+	if stop, stopped := errors.AsType[stopError](err); stopped {
+		return r.refuse(denial(string(stop)))
+	}
+	if r.takesToolResult() {
+		return success(textResult("Lidgate: "+err.Error(), true))
+	}
+	return failure(codeInternal, "%v", err)
+}
+
+func refusalError(v action.Verdict) *message {
+	return failure(codeRefused, "%s", refusalText(v)).withData(verdictMeta(v))
+}
+
+func refusalText(v action.Verdict) string {
+	return v.Refusal(func(id string, u action.Unlock) string {
+		fields := make([]string, len(u.Submit))
+		for i, name := range u.Submit {
+			fields[i] = fmt.Sprintf("%q: VALUE", name)
+		}
+		return fmt.Sprintf(`call the tool %s with {"id": %q, "evidence": {%s}}`, submitEvidence, id, strings.Join(fields, ", "))
+	})
+}
+
+func verdictMeta(v action.Verdict) object {
+	v.Args, v.Result, v.Parts, v.Finish, v.TextOnly = nil, nil, nil, false, false
+	return object{{"lidgate", encode(v)}}
+}
+
+func verdictResult(v action.Verdict, text string) object {
+	return textResult(text, !v.Runs()).with("_meta", verdictMeta(v).encode())
+}
+
+func textResult(text string, isError bool) object {
+	return object{{"content", encodeList([][]byte{textBlock(text)})}, {"isError", encode(isError)}}
+}
+
+func textBlock(text string) []byte {
+	return object{{"type", quote("text")}, {"text", quote(text)}}.encode()
+}
+
+const (
+	submitEvidence     = "submit_evidence"
+	submitEvidenceTool = `{"name":"` + submitEvidence + `","title":"Submit evidence",` +
+		`"description":"Unlock one action that Lidgate refused. Use it only when the refusal names evidence to submit. ` +
+		`Lidgate checks the values against its own records; if they hold, repeat the refused call with the same arguments.",` +
+		`"inputSchema":{"type":"object","required":["id","evidence"],"properties":{` +
+		`"id":{"type":"string","description":"The id that the refusal gave."},` +
+		`"evidence":{"type":"object","description":"Each name that the refusal asked for, with its value.",` +
+		`"additionalProperties":{"anyOf":[{"type":"string"},{"type":"number"},{"type":"boolean"}]}}}}}`
+)
+
+func (s *session) submit(r *request, args []byte) *message {
+	id, evidence, err := parseEvidence(args)
+	if err != nil {
+		return r.refuse(denial(err.Error()))
+	}
+	v, err := s.gateway.Gate.Submit(r.ctx, s.who, id, evidence)
+	if v = s.checked(r.ctx, v, err); !v.Runs() {
+		return r.refuse(v)
+	}
+	return success(verdictResult(v, "The evidence holds. Repeat the refused call, with the same arguments."))
+}
+
+func parseEvidence(args []byte) (string, map[string]string, error) {
+	submitted, err := action.DecodeObject(args)
+	if err != nil {
+		return "", nil, err
+	}
+	id, _ := submitted["id"].(string)
+	values, isObject := submitted["evidence"].(map[string]any)
+	if id == "" || !isObject {
+		return "", nil, errors.New(submitEvidence + ` takes {"id": "…", "evidence": {NAME: VALUE}}`)
+	}
+	evidence := map[string]string{}
+	for name, value := range values {
+		text, ok := scalarText(value)
+		if !ok {
+			return "", nil, fmt.Errorf("the evidence %q must be a string, a number or a boolean", action.Clip(name, 80))
+		}
+		evidence[name] = text
+	}
+	return id, evidence, nil
+}

@@ -1,0 +1,203 @@
+package mcp
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+func (s *session) finish(ctx context.Context, result action.Result) action.Verdict {
+	v, err := s.gateway.Gate.Finish(ctx, s.who, result)
+	if v = s.checked(ctx, v, err); v.Runs() && len(v.Parts) != len(result.Parts) {
+		return denial("the gate did not return every part of the result")
+	}
+	return v
+}
+
+// mask returns a value that belongs to no action as the model may see it, or nil.
+func (s *session) mask(value []byte) []byte {
+	if v := s.finish(s.ctx, action.Result{Parts: []json.RawMessage{wellFormed(value)}}); v.Runs() {
+		return v.Parts[0]
+	}
+	return nil
+}
+
+// wellFormed replaces the invalid Unicode in a value, which the gate would refuse.
+func wellFormed(value []byte) []byte {
+	if !jsontext.Value(value).IsValid() {
+		if mended, err := jsontext.AppendFormat(nil, value, lenient()...); err == nil {
+			return mended
+		}
+	}
+	return value
+}
+
+// release returns what the gate lets out of the answer to a ruled action, or the gate's refusal.
+func (s *session) release(ctx context.Context, rule *ruling, method string, answer *message) (*message, *action.Verdict) {
+	if refusal := rule.server.judgeURLElicitations(ctx, answer); refusal != nil {
+		s.abandon(rule)
+		return nil, refusal
+	}
+	if !rule.Finish {
+		return warn(method, answer, rule.Warning), nil
+	}
+	// The same walk first collects the parts, then puts the gate's in their places.
+	result := action.Result{ID: rule.ID, Failed: answer.failed() || string(answer.result.get("isError")) == "true"}
+	walk{textOnly: rule.TextOnly, visit: func(part []byte) []byte {
+		result.Parts = append(result.Parts, wellFormed(part))
+		return part
+	}}.answer(answer)
+	v := s.finish(context.WithoutCancel(ctx), result) // a cancelled call has still read what it read
+	if !v.Runs() {
+		return nil, &v
+	}
+	answer = walk{textOnly: rule.TextOnly, visit: func([]byte) []byte {
+		part := v.Parts[0]
+		if v.Parts = v.Parts[1:]; len(part) == 0 {
+			return []byte("null")
+		}
+		return part
+	}}.answer(answer)
+	if v.Warning == "" {
+		v.Warning = rule.Warning
+	}
+	return warn(method, answer, v.Warning), nil
+}
+
+// warn adds the gate's warning where a model will read it. It goes last, since programs take the
+// first block for the result.
+func warn(method string, answer *message, warning string) *message {
+	if warning == "" {
+		return answer
+	}
+	if answer.failed() {
+		return &message{err: answer.err.with("message", quote(answer.err.text("message")+"\n"+warning))}
+	}
+	key, item := "content", textBlock(warning)
+	switch method {
+	case "tools/call":
+	case readResource:
+		key, item = "contents", object{{"uri", quote("lidgate:warning")}, {"text", quote(warning)}}.encode()
+	case getPrompt:
+		key, item = "messages", object{{"role", quote("user")}, {"content", item}}.encode()
+	default:
+		return answer
+	}
+	return success(answer.result.with(key, encodeList(append(answer.result.list(key), item))))
+}
+
+// walk visits all that an answer says, and leaves the protocol's own wrapping alone.
+type walk struct {
+	visit func(part []byte) []byte
+	// textOnly drops what cannot be cut to fields.
+	textOnly bool
+}
+
+const withheld = "[Lidgate withheld this part of the result: the policy cuts results to certain fields, and it has none]"
+
+func (w walk) answer(m *message) *message {
+	if !m.failed() {
+		return success(w.members(m.result))
+	}
+	err := failure(m.code(), "").err.with("message", w.text(m.err.get("message")))
+	if m.err.has("data") {
+		err = err.with("data", w.visit(m.err.get("data")))
+	}
+	return &message{err: err}
+}
+
+// members walks a result or anything nested in it that the protocol defines.
+func (w walk) members(o object) (out object) {
+	for _, m := range o {
+		if value := w.member(m); value != nil {
+			out = append(out, member{m.name, value})
+		}
+	}
+	return out
+}
+
+func (w walk) member(m member) []byte {
+	switch m.name {
+	case "type", "role", "mimeType", "resultType", "cacheScope", "isError", "ttlMs", "hasMore", "action", "stopReason":
+		if len(m.value) <= 128 && m.value[0] != '{' && m.value[0] != '[' {
+			return m.value
+		}
+	case "text":
+		return w.text(m.value)
+	case "structuredContent", "values":
+		return w.visit(m.value)
+	case "content", "contents", "messages", "resource", "completion":
+		return w.nested(m.value)
+	case "uri": // required, yet it may say as much as a field does
+		if w.textOnly {
+			return quote("lidgate:withheld")
+		}
+	case "_meta":
+		if meta, err := parseObject(m.value); err == nil && w.textOnly {
+			return meta.only("io.modelcontextprotocol/related-task").encode()
+		}
+	}
+	if w.textOnly {
+		return nil
+	}
+	return w.visit(m.value)
+}
+
+// text visits a value that must stay a string.
+func (w walk) text(value []byte) []byte {
+	if absent(value) {
+		return quote("")
+	}
+	if value = w.visit(value); value[0] != '"' {
+		return quote(string(value))
+	}
+	return value
+}
+
+func (w walk) nested(value []byte) []byte {
+	if value[0] == '[' {
+		items, _ := parseList(value) // already parsed as part of its message
+		for i, item := range items {
+			items[i] = w.nested(item)
+		}
+		return encodeList(items)
+	}
+	o, err := parseObject(value)
+	if err != nil || !slices.ContainsFunc([]string{"type", "uri", "role", "values"}, o.has) {
+		return w.visit(value)
+	}
+	return w.block(o)
+}
+
+// block walks a content block, a resource's contents or a prompt's message.
+func (w walk) block(o object) []byte {
+	switch kind := o.text("type"); {
+	case o.has("blob"):
+		return w.blob(o)
+	case w.textOnly && kind != "" && kind != "text" && kind != "resource":
+		return textBlock(withheld)
+	case kind == "image" || kind == "audio":
+		return append(w.members(o.without("data")), o.only("data")...).encode()
+	}
+	return w.members(o).encode()
+}
+
+// blob walks a resource in base64, which is often text all the same.
+func (w walk) blob(o object) []byte {
+	rest := w.members(o.without("blob"))
+	data, err := base64.StdEncoding.DecodeString(o.text("blob"))
+	switch {
+	case err == nil && utf8.Valid(data):
+		text := unquote(w.text(quote(string(data))))
+		return rest.with("blob", quote(base64.StdEncoding.EncodeToString([]byte(text)))).encode()
+	case w.textOnly || err != nil:
+		return rest.only("uri").with("text", quote(withheld)).encode()
+	}
+	return rest.with("blob", o.get("blob")).encode()
+}
