@@ -10,6 +10,7 @@ import (
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/door/api"
+	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
 var _ action.Gate = (*Gate)(nil)
@@ -33,7 +34,7 @@ func (g *Gate) Open(ctx context.Context, who action.Identity, o action.Opening) 
 
 // Decide implements action.Gate. Symlinks are resolved here, where the files are.
 func (g *Gate) Decide(ctx context.Context, who action.Identity, a action.Action) (action.Verdict, error) {
-	return action.DecideWithLinks(a, action.RealPath, func(a action.Action) (action.Verdict, error) {
+	return action.DecideWithLinks(a, paths.Real, func(a action.Action) (action.Verdict, error) {
 		return g.verdict(ctx, "/v1/decide", nil, action.Request{Identity: g.placed(who), Action: a})
 	})
 }

@@ -102,7 +102,7 @@ func (d *Door) judge(ctx context.Context, who *action.Identity, a *action.Action
 		return d.Gate.Decide(ctx, *who, *a)
 	}
 	// The host's links are not the agent's to learn. The kernel holds it to the real paths.
-	asWritten := func(path string) (string, error) { return path, nil }
+	asWritten := func(path string) string { return path }
 	return action.DecideWithLinks(*a, asWritten, func(a action.Action) (action.Verdict, error) {
 		return d.Gate.Decide(ctx, *who, a)
 	})
