@@ -1,10 +1,15 @@
 package store
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -22,9 +27,17 @@ type index struct {
 
 func indexOf(r *action.Record) index {
 	return index{
-		short(r.ID), short(r.Kind), short(r.Session), short(r.Task), short(r.Agent), short(r.Role), short(r.User),
-		short(r.Target), string(r.Verdict), short(r.About), micros(r.Time), max(r.Count, 1),
+		column(r.ID), column(r.Kind), column(r.Session), column(r.Task), column(r.Agent), column(r.Role), column(r.User),
+		column(r.Target), column(string(r.Verdict)), column(r.About), micros(r.Time), max(r.Count, 1),
 	}
+}
+
+// column gives a field as it reads once it has been through JSON, which replaces each invalid byte.
+func column(field string) string {
+	if !utf8.ValidString(field) {
+		field = string([]rune(field))
+	}
+	return short(field)
 }
 
 func newEntry(r *action.Record) (entry, error) {
@@ -50,15 +63,31 @@ type Link struct {
 	Hash []byte
 }
 
-// Next returns the link of the record that follows l: SHA-256 of l's hash, the new sequence
+// next returns the link of the record that follows l: SHA-256 of l's hash, the new sequence
 // number as eight big-endian bytes, and the record's bytes.
-func (l Link) Next(body []byte) Link {
+func (l Link) next(body []byte) Link {
 	h := sha256.New()
 	h.Write(l.Hash)
 	h.Write(binary.BigEndian.AppendUint64(nil, uint64(l.Seq+1)))
 	h.Write(body)
 	return Link{l.Seq + 1, h.Sum(nil)}
 }
+
+// String gives the form that ParseLink reads, for keeping a head elsewhere.
+func (l Link) String() string { return fmt.Sprintf("%d:%x", l.Seq, l.Hash) }
+
+// ParseLink reads "SEQ:HASH".
+func ParseLink(text string) (Link, error) {
+	number, digits, _ := strings.Cut(strings.TrimSpace(text), ":")
+	seq, badSeq := strconv.ParseInt(number, 10, 64)
+	hash, badHash := hex.DecodeString(digits)
+	if l := (Link{seq, hash}); badSeq == nil && badHash == nil && (seq > 0 && len(hash) == sha256.Size || text == "0:") {
+		return l, nil
+	}
+	return Link{}, fmt.Errorf("%q is not a head: want a number, a colon and 64 hex digits", action.Clip(text, 100))
+}
+
+func (l Link) equal(other Link) bool { return l.Seq == other.Seq && bytes.Equal(l.Hash, other.Hash) }
 
 func (d db) link(name string) (Link, error) {
 	return one(d, func(l *Link) []any { return []any{&l.Seq, &l.Hash} }, "select n, hash from marks where name = $1", name)
@@ -71,11 +100,20 @@ func (d db) setLink(name string, l Link) error {
 // Head returns the last link of the chain.
 func (v View) Head() (Link, error) { return v.link("head") }
 
+const recordColumns = "seq, hash, body, latest, at, n, id, kind, session, task, agent, role, person, target, verdict, about"
+
+// writer is a transaction that can add many rows at once.
+type writer interface {
+	querier
+	insert(table, columns string, n int, row func(i int) []any) error
+}
+
 // chain gives entries their places. The caller must be the chain's only writer.
-func (d db) chain(entries []entry) error {
+func chain(w writer, entries []entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
+	d := db{w}
 	head, err := d.link("head")
 	if err != nil {
 		return err
@@ -86,19 +124,16 @@ func (d db) chain(entries []entry) error {
 		return err
 	}
 	high := micros(latest)
-	for i := range entries {
+	err = w.insert("records", recordColumns, len(entries), func(i int) []any {
 		e := &entries[i]
-		head, high = head.Next(e.body), max(high, e.at)
-		err := d.exec("insert into records values ($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13,$14,$15,$16)",
-			head.Seq, e.id, e.at, high, e.kind, e.session, e.task, e.agent, e.role, e.user, e.target, e.verdict, e.about, e.n, head.Hash, e.body)
-		if err != nil {
-			return err
+		head, high = head.next(e.body), max(high, e.at)
+		return []any{
+			head.Seq, head.Hash, e.body, high, e.at, e.n, escape(e.id), escape(e.kind), escape(e.session), escape(e.task),
+			escape(e.agent), escape(e.role), escape(e.user), escape(e.target), escape(e.verdict), escape(e.about),
 		}
+	})
+	if err != nil {
+		return err
 	}
 	return d.setLink("head", head)
 }
-
-type sealer struct{}
-
-func (*sealer) wake() {}
-func (*sealer) stop() {}

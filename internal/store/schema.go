@@ -15,9 +15,10 @@ create table records (seq integer primary key, id text, at int8, latest int8, ki
  agent text, role text, person text, target text, verdict text, about text, n int8, hash blob, body blob);
 create index records_id on records (id);
 create index records_session on records (session, seq);
-create index records_task on records (task, verdict, seq) where task <> '';
+create index records_task on records (task, seq) where task <> '';
 create index records_about on records (about) where about <> '';
 create index records_denied on records (seq) where verdict = 'deny';
+create index records_task_denied on records (task, verdict, seq) where task <> '' and verdict = 'deny';
 create table unsealed (n serial primary key, body blob);
 create table passes (id text primary key, holder text, digest text, kind text, agent text, session text, token text,
  expires int8, body blob) without rowid;

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strings"
 )
 
 // job is one caller's share of a transaction.
@@ -65,7 +66,7 @@ func (c *sqliteConn) write(jobs []*job) error {
 			records = append(records, tx.records...)
 		}
 	}
-	if err := (db{c}).chain(records); err != nil {
+	if err := chain(c, records); err != nil {
 		return err
 	}
 	return c.exec("commit")
@@ -121,4 +122,12 @@ func (s *savepoint) run(sql string, args []any, each func(row) error) (n int64, 
 		n, s.failed = s.conn.run(sql, args, each)
 	}
 	return n, s.failed
+}
+
+func (c *sqliteConn) insert(table, columns string, n int, row func(int) []any) (err error) {
+	sql := "insert into " + table + " (" + columns + ") values (?" + strings.Repeat(",?", strings.Count(columns, ",")) + ")"
+	for i := 0; i < n && err == nil; i++ {
+		_, err = c.run(sql, row(i), nil)
+	}
+	return err
 }

@@ -61,6 +61,10 @@ func Open(url string) (*Store, error) {
 	switch scheme, _, found := strings.Cut(url, "://"); {
 	case url == "":
 		err = errors.New("its path is empty")
+	case found && (scheme == "postgres" || scheme == "postgresql"):
+		var pg *postgresEngine
+		pg, err = openPostgres(url)
+		s.engine, s.sealer = pg, &sealer{engine: pg}
 	case found && scheme != "sqlite":
 		err = fmt.Errorf("the scheme %q is not sqlite or postgres", scheme)
 	default:
@@ -109,8 +113,6 @@ func (s *Store) Close() error {
 		return nil
 	}
 	err := s.Flush(context.Background())
-	if s.sealer != nil {
-		s.sealer.stop()
-	}
+	s.sealer.stop()
 	return errors.Join(err, s.engine.close())
 }

@@ -1,0 +1,223 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// page is how many records one query reads, so that no reader holds the store for long.
+const page = 500
+
+// Filter selects records. What is left empty selects all.
+type Filter struct {
+	ID, About                        string
+	Session, Task, Agent, Role, User string
+	Kind, Target                     string
+	Verdict                          action.Word
+	// Text is sought anywhere in the record, in any letter case. Tally and Timeline ignore it.
+	Text string
+	// Since is inclusive, and Until exclusive.
+	Since, Until time.Time
+	// After and Before are sequence numbers, both exclusive.
+	After, Before int64
+	// Newest turns the order round, so that Limit keeps the last records.
+	Newest bool
+	Limit  int
+}
+
+// Sealed is a record with its place in the chain.
+type Sealed struct {
+	Link
+	// Body is the record's bytes, which the hash covers.
+	Body   []byte
+	Record action.Record
+}
+
+// MarshalJSON gives the record's own bytes, with "seq" and "hash" added at the end.
+func (s Sealed) MarshalJSON() ([]byte, error) {
+	return fmt.Appendf(nil, `%s,"seq":%d,"hash":"%x"}`, bytes.TrimSuffix(s.Body, []byte("}")), s.Seq, s.Hash), nil
+}
+
+func (f *Filter) where() *where {
+	w := &where{}
+	for _, term := range [...][2]string{
+		{"id", f.ID}, {"about", f.About}, {"session", f.Session}, {"task", f.Task}, {"agent", f.Agent},
+		{"role", f.Role}, {"person", f.User}, {"kind", f.Kind}, {"target", f.Target},
+	} {
+		w.equal(term[0], column(term[1]))
+	}
+	// A partial index is used only if its own condition is spelt out.
+	if f.About != "" {
+		w.add("about <> ''")
+	}
+	if f.Task != "" {
+		w.add("task <> ''")
+	}
+	if f.Verdict == action.Deny {
+		w.add("verdict = 'deny'")
+	} else {
+		w.equal("verdict", string(f.Verdict))
+	}
+	if !f.Since.IsZero() {
+		w.add("at >= ?", f.Since)
+	}
+	if !f.Until.IsZero() {
+		w.add("at < ?", f.Until)
+	}
+	if f.After > 0 {
+		w.add("seq > ?", f.After)
+	}
+	if f.Before > 0 {
+		w.add("seq < ?", f.Before)
+	}
+	return w
+}
+
+// settle puts on the chain what can be put there. A store that cannot be written can still be read.
+func (s *Store) settle(ctx context.Context) {
+	_ = s.flush(ctx, false)
+	_ = s.sealer.seal(ctx)
+}
+
+// narrow readies the store for a search, and turns f.Since into a place in the chain.
+func (s *Store) narrow(ctx context.Context, f *Filter) error {
+	s.settle(ctx)
+	if f.Since.IsZero() {
+		return nil
+	}
+	older, err := s.View(ctx).lastBefore(f.Since)
+	f.After = max(f.After, older)
+	return err
+}
+
+// lastBefore returns the last place up to which every record is older than t.
+func (v View) lastBefore(t time.Time) (int64, error) {
+	head, err := v.Head()
+	low, high := int64(0), head.Seq
+	for low < high && err == nil {
+		middle := (low + high + 1) / 2
+		var latest int64
+		if latest, err = orZero(one(v.db, itself[int64], "select latest from records where seq <= $1 order by seq desc limit 1", middle)); latest < micros(t) {
+			low = middle
+		} else {
+			high = middle - 1
+		}
+	}
+	return low, err
+}
+
+// Records yields the records that f selects, in the order of the chain. It ends after an error.
+func (s *Store) Records(ctx context.Context, f Filter) iter.Seq2[Sealed, error] {
+	return func(yield func(Sealed, error) bool) {
+		f := f
+		err := s.narrow(ctx, &f)
+		if err == nil {
+			err = s.View(ctx).records(f, func(r Sealed) bool { return yield(r, nil) })
+		}
+		if err != nil {
+			yield(Sealed{}, err)
+		}
+	}
+}
+
+func (v View) records(f Filter, yield func(Sealed) bool) error {
+	order, edge, size := " order by seq", &f.After, page
+	if f.Newest {
+		order, edge = " order by seq desc", &f.Before
+	}
+	if f.Limit > 0 && f.Text == "" {
+		size = min(size, f.Limit)
+	}
+	quoted, _ := action.Encode(f.Text) // a string always encodes
+	text := bytes.ToLower(quoted[1 : len(quoted)-1])
+	for {
+		w := f.where()
+		found, err := list(v.db, func(r *Sealed) []any { return []any{&r.Seq, &r.Hash, &r.Body} },
+			"select seq, hash, body from records"+w.String()+order+limit(size), w.args...)
+		if err != nil {
+			return err
+		}
+		for _, r := range found {
+			if *edge = r.Seq; len(text) > 0 && !bytes.Contains(bytes.ToLower(r.Body), text) {
+				continue
+			}
+			if err := json.Unmarshal(r.Body, &r.Record); err != nil {
+				return fmt.Errorf("record %d is damaged: %w", r.Seq, err)
+			}
+			if f.Limit--; !yield(r) || f.Limit == 0 {
+				return nil
+			}
+		}
+		if len(found) < size {
+			return nil
+		}
+	}
+}
+
+// List is Records as a slice.
+func (s *Store) List(ctx context.Context, f Filter) (all []Sealed, _ error) {
+	for r, err := range s.Records(ctx, f) {
+		if err != nil {
+			return all, err
+		}
+		all = append(all, r)
+	}
+	return all, nil
+}
+
+// Record returns the first record with this id.
+func (s *Store) Record(ctx context.Context, id string) (Sealed, error) {
+	if id != "" {
+		for r, err := range s.Records(ctx, Filter{ID: id}) {
+			return r, err
+		}
+	}
+	return Sealed{}, ErrNotFound
+}
+
+// Total counts the actions that had one verdict, for one key or in one span of time.
+type Total struct {
+	Key     string    `json:"key,omitempty"`
+	Start   time.Time `json:"start,omitzero"`
+	Verdict string    `json:"verdict"`
+	N       int64     `json:"n"`
+}
+
+// Tally counts actions by verdict and by one of session, task, agent, role, user, kind and target.
+// The largest totals come first.
+func (s *Store) Tally(ctx context.Context, f Filter, by string) ([]Total, error) {
+	switch by {
+	case "session", "task", "agent", "role", "kind", "target":
+	case "user":
+		by = "person"
+	default:
+		return nil, fmt.Errorf("cannot count by %q: want session, task, agent, role, user, kind or target", by)
+	}
+	return s.totals(ctx, f, by, "3 desc, 1, 2", func(t *Total) []any { return []any{&t.Key, &t.Verdict, &t.N} })
+}
+
+// Timeline counts actions by verdict in each span of time that has any, the earliest first.
+func (s *Store) Timeline(ctx context.Context, f Filter, span time.Duration) ([]Total, error) {
+	if span < time.Microsecond {
+		return nil, errors.New("a timeline's span must be positive")
+	}
+	return s.totals(ctx, f, fmt.Sprintf("at - at %% %d", span.Microseconds()), "1, 2",
+		func(t *Total) []any { return []any{&t.Start, &t.Verdict, &t.N} })
+}
+
+func (s *Store) totals(ctx context.Context, f Filter, key, order string, fields func(*Total) []any) ([]Total, error) {
+	if err := s.narrow(ctx, &f); err != nil {
+		return nil, err
+	}
+	w := f.where()
+	w.add("verdict <> ''")
+	return list(s.View(ctx).db, fields,
+		"select "+key+", verdict, cast(sum(n) as int8) from records"+w.String()+" group by 1, 2 order by "+order+limit(f.Limit), w.args...)
+}
