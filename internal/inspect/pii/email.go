@@ -107,7 +107,7 @@ func (sc *scanner) localPart(at int) int {
 	// Chinese has no spaces, so only as much as a name can be is taken.
 	for range 4 {
 		r, size := utf8.DecodeLastRuneInString(sc.s[:start])
-		if !unicode.Is(unicode.Han, r) {
+		if !isHan(r) {
 			break
 		}
 		start -= size

@@ -113,7 +113,7 @@ func (w *walk) member(outer kind) (string, kind, error) {
 		w.replace(start, end, w.distinct(masked, key))
 	}
 	named := keyKind(key) & w.m.kinds
-	if named == 0 && key != "type" && key != "description" && key != "title" && key != "format" && outer == password {
+	if named == 0 && outer == password && !describes(key) {
 		named = outer
 	}
 	return key, named, err

@@ -1,6 +1,9 @@
 package pii
 
-import "strings"
+import (
+	"strings"
+	"unicode"
+)
 
 const (
 	maxDigits = 19
@@ -115,8 +118,8 @@ func (sc *scanner) number(i int) int {
 		return 0
 	}
 	if c := sc.before(i); (c == '.' || c == '-' && n.groups[0].total < 11) && is(sc.before(i-1), digit) {
-		// A fraction or the tail of a code, unless it is an item of a list: "1.13812345678".
-		if c == '-' || n.groups[0].total != 11 || !sc.near(i-2, phoneWords) {
+		// A fraction or the tail of a code, unless it is an item of a Chinese list: "1.13812345678".
+		if c == '-' || n.groups[0].total != 11 || !sc.afterChinese(i) {
 			return 0
 		}
 	}
@@ -130,6 +133,13 @@ func (sc *scanner) number(i int) int {
 	}
 	return 0
 }
+
+func (sc *scanner) afterChinese(i int) bool {
+	recent := sc.s[max(i-keywordReach, 0):i]
+	return strings.ContainsFunc(recent[strings.LastIndexByte(recent, '\n')+1:], isHan)
+}
+
+func isHan(r rune) bool { return unicode.Is(unicode.Han, r) }
 
 func (sc *scanner) classify(n *number) kind {
 	total := n.last().total

@@ -1,7 +1,6 @@
 package pii
 
 import (
-	"slices"
 	"strings"
 )
 
@@ -100,6 +99,10 @@ func (sc *scanner) assignment(i int) int {
 		from++
 	case next == c: // a comparison or a scope
 		return 0
+	case c == ':' && sc.at(end) == '"' && sc.at(start-1) == '"':
+		if sc.member(k, s[start:end], from) {
+			return 0
+		}
 	}
 	return sc.value(k, s[start:end], from, false)
 }
@@ -159,100 +162,4 @@ func (sc *scanner) chinesePassword(i int) int {
 		}
 	}
 	return sc.value(keyKind(key), key, from, prose)
-}
-
-// value finds the quoted or bare value at i. In prose, a plain word is not taken for one.
-func (sc *scanner) value(k kind, key string, i int, prose bool) int {
-	s := sc.s
-	if strings.HasPrefix(s[i:], "** ") { // a bold label
-		i += 2
-	}
-	for sc.at(i) == ' ' || sc.at(i) == '\t' {
-		i++
-	}
-	escapes := 0
-	for sc.at(i+escapes) == '\\' {
-		escapes++
-	}
-	if c := sc.at(i + escapes); c == '"' || c == '\'' || c == '`' {
-		from := i + escapes + 1
-		return sc.addValue(k, key, from, sc.quotedEnd(from, c, escapes))
-	}
-	for _, scheme := range [...]string{"Bearer ", "Basic ", "Token ", "bearer ", "token "} {
-		if k == secret && strings.HasPrefix(s[i:], scheme) {
-			i += len(scheme)
-		}
-	}
-	front := s[i:sc.bareEnd(i, min(len(s), i+128))] // judging a bounded front keeps the scan linear
-	plain := !strings.ContainsAny(front, "0123456789!@#$%^*")
-	if front == "" || isCode(front) || plain && (prose || k == secret && len(front) < 20) {
-		return 0
-	}
-	return sc.addValue(k, key, i, sc.bareEnd(i, len(s)))
-}
-
-func (sc *scanner) addValue(k kind, key string, start, end int) int {
-	if !holds(k, key, sc.s[start:end]) {
-		return 0
-	}
-	return sc.add(k, start, end, hidden)
-}
-
-// quotedEnd returns where a value ends that was opened by escapes backslashes and a quote.
-func (sc *scanner) quotedEnd(i int, quote byte, escapes int) int {
-	run := 0
-	for ; i < len(sc.s) && sc.s[i] != '\n' && sc.s[i] != '\r'; i++ {
-		switch c := sc.s[i]; {
-		case c == '\\':
-			run++
-			continue
-		case c == quote && run%(2*escapes+2) == escapes:
-			return i - escapes
-		}
-		run = 0
-	}
-	return i
-}
-
-// bareEnd returns where an unquoted value ends. Punctuation ends it only where it parts two
-// fields or closes the sentence, since passwords hold punctuation too.
-func (sc *scanner) bareEnd(start, limit int) int {
-	s, i := sc.s, start
-	for ; i < limit && s[i] > ' ' && s[i] < 0xE0 && s[i] != '"'; i++ {
-		c, next := s[i], sc.at(i+1)
-		if c == '\\' && strings.IndexByte(`nr"\`, next) >= 0 || c == '<' && next == '/' {
-			break
-		}
-		if c == '&' || c == ';' || c == ',' {
-			if name := skip(s, i+1, word); name > i+1 && sc.at(name) == '=' {
-				break
-			}
-		}
-	}
-	return start + len(strings.TrimRight(s[start:i], ",;.)]}'`"))
-}
-
-var codeWords = []string{
-	"null", "nil", "none", "undefined", "true", "false", "yes", "no", "str", "string", "bytes", "bool", "boolean", "int",
-	"any", "text", "new", "await", "function", "required", "optional", "the", "a", "an", "if", "not", "|", ">", "?", "%s", "%v", "%q",
-}
-
-// isCode reports whether a bare value is rather a type, a call, a variable or a placeholder.
-func isCode(value string) bool {
-	if slices.ContainsFunc(codeWords, func(w string) bool { return strings.EqualFold(w, value) }) {
-		return true
-	}
-	if strings.IndexByte("{[(<", value[0]) >= 0 {
-		return !strings.ContainsAny(value, "0123456789")
-	}
-	value = strings.TrimLeft(value, "&")
-	if name, found := strings.CutPrefix(value, "$"); found {
-		return strings.HasPrefix(name, "(") || skip(name, 0, letter|dash) == len(name)
-	}
-	end := skip(value, 0, letter|dash|dotPlus)
-	if end < len(value) {
-		return end > 2 && (value[end] == '(' || value[end] == '[')
-	}
-	// self.password names a variable, while "password" and "secret" are all too often the real thing.
-	return strings.Contains(value, ".") && (keyKind(value) != 0 || strings.HasPrefix(value, "self.") || strings.HasPrefix(value, "this."))
 }

@@ -50,14 +50,24 @@ func skip(s string, i int, class uint16) int {
 	return i
 }
 
-// scanner makes one pass over folded text. Only a private key spans lines, and no keyword counts
-// across a line's end, so text can be cut there.
+// scanner makes one pass over folded text. No keyword counts across a line's end, so text can be
+// cut there, except inside what join was told of.
 type scanner struct {
 	s     string
 	key   string // the JSON key that s stands under
 	kinds kind
 	floor int // where the last escape sequence ended: its letters are not part of a word
 	spans []span
+	// s[joined:reach] is the latest stretch that has to be scanned in one piece.
+	joined, reach int
+}
+
+// join notes that s[start:end] was read as one thing, which may span lines.
+func (sc *scanner) join(start, end int) {
+	if sc.reach == 0 || start > sc.reach && strings.Contains(sc.s[sc.reach:start], "\n") {
+		sc.joined = start
+	}
+	sc.reach = max(sc.reach, end)
 }
 
 // at returns the byte at i, or zero outside the text.

@@ -79,12 +79,8 @@ func (sc *scanner) webhook(i int) int {
 	return 0
 }
 
-const (
-	keyBegins = "-----BEGIN "
-	keyEnds   = "-----END "
-	// maxValue bounds a private key, and how much a stream holds back.
-	maxValue = 32 << 10
-)
+// maxValue bounds a value that spans lines, and so how much a stream holds back.
+const maxValue = 32 << 10
 
 // privateKey finds the body of the PEM or PGP private key whose first line has BEGIN at i.
 // A key that was cut short is masked as far as its lines go.
@@ -94,8 +90,9 @@ func (sc *scanner) privateKey(i int) int {
 	if !found || !strings.Contains(label, "PRIVATE KEY") || strings.Contains(label, "\n") || sc.kinds&secret == 0 {
 		return 0
 	}
-	start, end := 0, 0
-	for at := i + len(label) + len("-----"); at < len(s) && !strings.HasPrefix(s[at:], "-----"); at++ {
+	start, end, at := 0, 0, i+len(label)+len("-----")
+body:
+	for ; at < len(s) && !strings.HasPrefix(s[at:], "-----"); at++ {
 		switch c := s[at]; {
 		case c == '\\' && strings.IndexByte(`nr\/`, sc.at(at+1)) >= 0:
 			at++
@@ -104,9 +101,10 @@ func (sc *scanner) privateKey(i int) int {
 				start = at
 			}
 		case strings.IndexByte(" \t\r\n:,.-()#>", c) < 0 && !joinsLiterals(s[at:]):
-			at = len(s)
+			break body
 		}
 	}
+	sc.join(i, at)
 	if end-start < 16 {
 		return 0
 	}

@@ -19,6 +19,12 @@ type span struct {
 
 // find returns the values in s, in any order. They may overlap.
 func (m *Masker) find(s, key string) []span {
+	spans, _ := m.scan(s, key)
+	return spans
+}
+
+// scan is find that also returns where a value starts that more lines could continue, or len(s).
+func (m *Masker) scan(s, key string) (spans []span, open int) {
 	plain, shifts := fold(s)
 	sc := scanner{s: plain, key: key, kinds: m.kinds}
 	if m.kinds != 0 {
@@ -27,8 +33,11 @@ func (m *Masker) find(s, key string) []span {
 	for i := range m.patterns {
 		sc.spans = m.patterns[i].find(sc.spans, plain)
 	}
+	if open = len(s); sc.reach == len(plain) {
+		open = shifts.origin(sc.joined)
+	}
 	if shifts == nil {
-		return sc.spans
+		return sc.spans, open
 	}
 	for i := range sc.spans {
 		v := &sc.spans[i]
@@ -37,7 +46,7 @@ func (m *Masker) find(s, key string) []span {
 	for i := range m.patterns { // a pattern may spell out what folding replaces
 		sc.spans = m.patterns[i].find(sc.spans, s)
 	}
-	return sc.spans
+	return sc.spans, open
 }
 
 // refusal returns the error for the first span that is blocked.

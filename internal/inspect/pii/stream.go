@@ -6,12 +6,8 @@ import (
 	"strings"
 )
 
-const (
-	// window is the most that a Writer holds.
-	window = 8 * maxValue
-	// lookBack is how much of a long line is kept after it was written, for its keywords.
-	lookBack = 256
-)
+// window is the most that a Writer holds.
+const window = 8 * maxValue
 
 // Writer masks a stream in constant memory, however it is cut into writes.
 type Writer struct {
@@ -37,15 +33,12 @@ func (w *Writer) Write(p []byte) (int, error) {
 		part := p[n:min(len(p), n+window-len(w.held))]
 		w.held = append(w.held, part...)
 		n += len(part)
-		cut := 0
 		if strings.Contains(view(part), "\n") {
-			cut = wholeLines(view(w.held))
+			w.releaseLines()
 		}
-		switch {
-		case cut > w.done:
-			w.release(cut, cut)
-		case len(w.held) == window:
-			w.release(window-maxValue, window)
+		if len(w.held) == window && w.err == nil {
+			// A long line is cut anywhere. What lies on both sides of the cut is scanned twice.
+			w.release(w.m.find(view(w.held), ""), window-maxValue, maxValue)
 		}
 	}
 	return n, w.err
@@ -54,41 +47,30 @@ func (w *Writer) Write(p []byte) (int, error) {
 // Close writes what is held back. It does not close the underlying writer.
 func (w *Writer) Close() error {
 	if w.err == nil && len(w.held) > w.done {
-		w.release(len(w.held), len(w.held))
+		w.release(w.m.find(view(w.held), ""), len(w.held), 0)
 	}
 	return w.err
 }
 
-// wholeLines returns the size of the whole lines in s, short of a private key that is still open.
-func wholeLines(s string) int {
-	cut := strings.LastIndexByte(s, '\n') + 1
-	for from := max(cut-maxValue, 0); ; {
-		n := strings.Index(s[from:cut], keyBegins)
-		if n < 0 {
-			return cut
-		}
-		from += n + len(keyBegins)
-		line, _, _ := strings.Cut(s[from:cut], "\n")
-		if strings.Contains(line, "PRIVATE KEY") && !strings.Contains(s[from:cut], keyEnds) {
-			return wholeLines(s[:from])
-		}
+// releaseLines writes the whole lines, short of a value that is still open.
+func (w *Writer) releaseLines() {
+	s := view(w.held)
+	spans, open := w.m.scan(s[:strings.LastIndexByte(s, '\n')+1], "")
+	if cut := strings.LastIndexByte(s[:open], '\n') + 1; cut > w.done {
+		w.release(spans, cut, 0)
 	}
 }
 
-// release scans held[:seen] and writes up to cut, or to the end of a value that crosses it.
-func (w *Writer) release(cut, seen int) {
-	s := view(w.held[:seen])
-	spans := slices.DeleteFunc(w.m.find(s, ""), func(v span) bool { return v.end <= w.done || v.start >= cut })
+// release writes up to cut, or to the end of a value that crosses it, and keeps the last keep bytes.
+func (w *Writer) release(spans []span, cut, keep int) {
+	spans = slices.DeleteFunc(spans, func(v span) bool { return v.end <= w.done || v.start >= cut })
 	if w.err = w.m.refusal(spans); w.err != nil {
 		return
 	}
-	spans, keep := merge(spans), 0
-	if cut < seen {
-		if keep = lookBack; len(spans) > 0 {
-			cut = max(cut, spans[len(spans)-1].end)
-		}
+	if spans = merge(spans); len(spans) > 0 {
+		cut = max(cut, spans[len(spans)-1].end)
 	}
-	w.out = w.at.render(w.out[:0], s[:cut], w.done, spans)
+	w.out = w.at.render(w.out[:0], view(w.held[:cut]), w.done, spans)
 	_, w.err = w.to.Write(w.out)
 	w.held, w.done = w.held[:copy(w.held, w.held[cut-keep:])], keep
 }

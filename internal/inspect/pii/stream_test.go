@@ -1,0 +1,61 @@
+package pii
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func stream(m *Masker, s string, size int) (string, error) {
+	var out strings.Builder
+	w := m.Writer(&out)
+	for part := range slices.Chunk([]byte(s), size) {
+		if _, err := w.Write(part); err != nil {
+			break
+		}
+	}
+	err := w.Close()
+	return out.String(), err
+}
+
+// A stream gives what the whole text gives, wherever it is cut.
+func FuzzStream(f *testing.F) {
+	for _, c := range masked {
+		f.Add(c[0]+"\n"+c[0], uint8(0))
+		f.Add(c[0]+"\n"+c[0], uint8(6))
+	}
+	f.Fuzz(func(t *testing.T, s string, size uint8) {
+		if got, err := stream(&all, s, int(size)+1); got != Text(s) || err != nil {
+			t.Fatalf("%q\nstream %q, %v\n whole %q", s, got, err, Text(s))
+		}
+	})
+}
+
+func TestValuesCrossTheWindowOfALongLine(t *testing.T) {
+	const values = ` SSN 123456789 电话１３８１２３４５６７８ {"password":"a b","n":13812345678} `
+	for _, edge := range []int{window - maxValue, window} {
+		for back := range len(values) {
+			s := strings.Repeat("_", edge-back) + values + strings.Repeat("_", window)
+			if got, _ := stream(&all, s, 50_000); got != Text(s) {
+				t.Fatalf("%d before %d: %q", back, edge, strings.Trim(got, "_"))
+			}
+		}
+	}
+}
+
+func TestWriterReleasesLinesAndHoldsLittle(t *testing.T) {
+	var out strings.Builder
+	if _, err := all.Writer(&out).Write([]byte("kim@a.com\n1381234")); err != nil || out.String() != "k***@a.com\n" {
+		t.Fatalf("got %q, %v", &out, err)
+	}
+	for _, unit := range []string{"x", "kim@a.com ", "password=", "sk-a-", "1 ", keyBegins + "PRIVATE KEY-----\n"} {
+		w := all.Writer(io.Discard)
+		if _, err := w.Write([]byte(strings.Repeat(unit, 8*window/len(unit)))); err != nil {
+			t.Fatal(err)
+		}
+		if size := cap(w.held) + cap(w.out); size > 4*window {
+			t.Errorf("%q: holds %d bytes", unit, size)
+		}
+	}
+}
