@@ -1,0 +1,121 @@
+package egress
+
+import (
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/inspect/model"
+)
+
+// release makes a server's response fit for the client: settled, metered and free of secrets.
+func (x *exchange) release(response *http.Response, v action.Verdict, carried []replacement) *http.Response {
+	body := &responseBody{Reader: response.Body, source: response.Body, exchange: x}
+	response.Body, response.Close = body, false
+	upgrade := response.Header.Get("Upgrade")
+	dropHopHeaders(response.Header)
+
+	result := action.Result{ID: v.ID, Failed: response.StatusCode >= http.StatusMultipleChoices}
+	var err error
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		response.Header["Connection"], response.Header["Upgrade"] = []string{"Upgrade"}, []string{upgrade}
+		if x.upgrade == "" || !strings.EqualFold(upgrade, x.upgrade) {
+			err = errors.New("it switched to a protocol that was not asked for")
+		}
+	} else if (len(v.Route.Secrets) > 0 || v.Route.Meter != "") && hasBody(x.request, response) {
+		err = body.decode(response)
+	}
+	if v.Route.Meter != "" && !result.Failed {
+		body.meter, body.id = model.NewMeter(v.Route.Meter), v.ID
+	} else if v.Finish || v.Route.Meter != "" {
+		if settled := x.finish(result); settled.Verdict == action.Deny {
+			_ = body.Close()
+			return refusing(settled)(x.request)
+		}
+	}
+	if err != nil {
+		_ = body.Close()
+		return x.unreached(x.action, err)(x.request)
+	}
+	if len(x.secrets.echoes) > 0 {
+		body.echoes, body.response = append(carried, x.secrets.echoes...), response
+		scrubHeader(response.Header, body.echoes)
+		if encoding(response) == "" {
+			body.Reader = newScrubber(body.Reader, body.echoes, x.upgrade != "" || isGRPC(x.request))
+		}
+	}
+	return response
+}
+
+func hasBody(r *http.Request, response *http.Response) bool {
+	status := response.StatusCode
+	return r.Method != http.MethodHead && status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
+}
+
+func encoding(response *http.Response) string {
+	return strings.TrimSuffix(strings.ToLower(strings.Join(response.Header["Content-Encoding"], ",")), "identity")
+}
+
+// responseBody is a server's body on its way to the client.
+type responseBody struct {
+	io.Reader
+	source   io.Closer
+	exchange *exchange
+
+	meter *model.Meter
+	id    string
+
+	echoes   []replacement
+	response *http.Response
+}
+
+// decode undoes an encoding that the server used though it was asked for none.
+func (b *responseBody) decode(response *http.Response) error {
+	switch kind := encoding(response); {
+	case kind == "" || response.ContentLength == 0:
+		return nil
+	case kind != "gzip" && kind != "x-gzip":
+		return fmt.Errorf("its response is in the encoding %q, which Lidgate cannot check", action.Clip(kind, 40))
+	}
+	plain, err := gzip.NewReader(b.Reader)
+	if err != nil {
+		return err
+	}
+	b.Reader, response.ContentLength = plain, -1
+	response.Header.Del("Content-Encoding")
+	response.Header.Del("Content-Length")
+	return nil
+}
+
+// Read settles a model call before its last bytes go on, so that the client's next call meets the
+// budget that is really left.
+func (b *responseBody) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if b.meter != nil {
+		if b.meter.Feed(p[:n]) || err != nil {
+			b.settle()
+		}
+	}
+	if err != nil && b.response != nil {
+		scrubHeader(b.response.Trailer, b.echoes)
+	}
+	return n, err
+}
+
+func (b *responseBody) settle() {
+	result := b.meter.Result()
+	result.ID, b.meter = b.id, nil
+	b.exchange.finish(result)
+}
+
+func (b *responseBody) Close() error {
+	if b.meter != nil {
+		b.settle()
+	}
+	b.exchange.untrack()
+	return b.source.Close()
+}

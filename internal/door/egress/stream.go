@@ -1,0 +1,156 @@
+package egress
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync"
+)
+
+// stream is a connection whose next bytes can be looked at before they are read.
+type stream struct {
+	net.Conn
+	pending []byte
+	forget  func() bool
+}
+
+func asStream(conn net.Conn) *stream {
+	if s, ok := conn.(*stream); ok {
+		return s
+	}
+	return &stream{Conn: conn}
+}
+
+// withBuffered returns conn with the bytes put back that in has read ahead.
+func withBuffered(conn net.Conn, in *bufio.Reader) *stream {
+	s := asStream(conn)
+	ahead, _ := in.Peek(in.Buffered())
+	s.pending = slices.Concat(ahead, s.pending)
+	return s
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	if len(s.pending) == 0 {
+		return s.Conn.Read(p)
+	}
+	n := copy(p, s.pending)
+	s.pending = s.pending[n:]
+	return n, nil
+}
+
+func (s *stream) Close() error {
+	if s.forget != nil {
+		s.forget()
+	}
+	return s.Conn.Close()
+}
+
+// peek waits until at least n bytes are pending.
+func (s *stream) peek(n int) error {
+	for len(s.pending) < n {
+		s.pending = slices.Grow(s.pending, 4096)
+		got, err := s.Conn.Read(s.pending[len(s.pending):cap(s.pending)])
+		if s.pending = s.pending[:len(s.pending)+got]; err != nil && len(s.pending) < n {
+			return err
+		}
+	}
+	return nil
+}
+
+// pour copies src to dst and passes its end on. Between TCP sockets the kernel does the copying.
+func pour(dst net.Conn, src io.Reader) error {
+	dst = asStream(dst).Conn
+	if s, ok := src.(*stream); ok {
+		if len(s.pending) > 0 {
+			if _, err := dst.Write(s.pending); err != nil {
+				return err
+			}
+		}
+		s.pending, src = nil, s.Conn
+	}
+	if _, err := io.Copy(dst, src); err != nil {
+		return err
+	}
+	return closeWrite(dst)
+}
+
+func closeWrite(conn net.Conn) error {
+	if half, ok := asStream(conn).Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}
+
+// socket returns the connection that lies under any TLS and look-ahead.
+func socket(conn net.Conn) net.Conn {
+	for {
+		switch layer := conn.(type) {
+		case *stream:
+			conn = layer.Conn
+		case interface{ NetConn() net.Conn }:
+			conn = layer.NetConn()
+		default:
+			return conn
+		}
+	}
+}
+
+// reset makes closing conn an error for its peer, so that a broken stream never looks whole.
+func reset(conn net.Conn) {
+	if tcp, ok := socket(conn).(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+		_ = tcp.Close()
+	}
+}
+
+// maxHead bounds the line and headers of a request or response.
+const maxHead = 1 << 20
+
+var errHeadTooLong = errors.New("the headers are longer than 1 MiB")
+
+// wire is the reading side of an HTTP/1 connection.
+type wire struct {
+	*bufio.Reader
+	source source
+}
+
+type source struct {
+	conn   net.Conn
+	inHead bool
+	head   int
+	// beforeRead runs each time that the buffer is used up, when reading may block.
+	beforeRead func() error
+}
+
+func (s *source) Read(p []byte) (int, error) {
+	if s.beforeRead != nil {
+		if err := s.beforeRead(); err != nil {
+			return 0, err
+		}
+	}
+	if s.inHead && s.head > maxHead {
+		return 0, errHeadTooLong
+	}
+	n, err := s.conn.Read(p)
+	s.head += n
+	return n, err
+}
+
+func newWire(conn net.Conn) *wire {
+	w := &wire{source: source{conn: conn}}
+	w.Reader = bufio.NewReaderSize(&w.source, 8<<10)
+	return w
+}
+
+// readHead runs a parser of headers within maxHead.
+func readHead[T any](w *wire, parse func(*bufio.Reader) (T, error)) (T, error) {
+	w.source.inHead, w.source.head = true, 0
+	defer func() { w.source.inHead = false }()
+	return parse(w.Reader)
+}
+
+type buffer [32 << 10]byte
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}

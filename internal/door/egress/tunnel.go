@@ -1,0 +1,135 @@
+package egress
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// tunnel carries a connection of any protocol, whichever side speaks first. With sniff, one that
+// turns out to be HTTP is inspected instead, so that a rate limit counts its requests.
+func (c *connection) tunnel(sniff bool) {
+	conn, err := c.dialer.Load().dial(c.ctx, c.to)
+	if err != nil {
+		c.turnAway(c.unreached(c.connect(), err))
+		return
+	}
+	if !c.establish() {
+		_ = conn.Close()
+		return
+	}
+	t := &tunnel{connection: c, server: c.hold(conn), sniff: sniff, down: make(chan struct{})}
+	go t.pourDown()
+	t.pourUp()
+}
+
+type tunnel struct {
+	*connection
+	server *stream
+	sniff  bool
+	down   chan struct{} // closed when pourDown ends
+
+	choice sync.Once
+	opened bool
+	answer func(*http.Request) *http.Response // why it was not opened
+}
+
+// open reports whether bytes may flow. The side that speaks first settles that.
+func (t *tunnel) open() bool {
+	t.choice.Do(func() {
+		if t.opened = true; t.sniff {
+			a := t.connect()
+			a.Opaque = true
+			if v := t.decide(t.ctx, a); !v.Runs() {
+				t.opened, t.answer = false, refusing(v)
+			}
+		}
+	})
+	return t.opened
+}
+
+// takeBack keeps the tunnel from opening, if it has not yet.
+func (t *tunnel) takeBack() bool {
+	t.choice.Do(func() {})
+	if t.opened {
+		return false
+	}
+	_ = t.server.SetReadDeadline(time.Unix(1, 0))
+	<-t.down
+	_ = t.server.SetReadDeadline(time.Time{})
+	return true
+}
+
+func (t *tunnel) pourDown() {
+	defer close(t.down)
+	_ = t.server.peek(1) // pour meets an end or an error again
+	if t.open() {
+		t.ended(pour(t.client, t.server))
+	} else if t.answer != nil && len(t.server.pending) > 0 {
+		t.cancel() // the client waits for the server, so there is no protocol to answer in
+	}
+}
+
+func (t *tunnel) pourUp() {
+	var g greeting
+	if t.client.peek(1) == nil {
+		g = greet(t.client)
+	}
+	switch reason := t.objection(g); {
+	case reason != "":
+		if v := t.refuse(t.connect(), reason); t.takeBack() {
+			_ = t.server.Close()
+			t.turnAway(refusing(v))
+		}
+	case t.sniff && (g.http || g.unsaid && (t.to.port == 443 || t.to.port == 8443)) && t.takeBack():
+		t.mu.Lock()
+		t.tunneled, t.early = false, &earlyConn{Conn: t.server}
+		t.mu.Unlock()
+		t.inspect(true)
+	case t.open():
+		_ = pour(t.server, t.client) // the server's last words may still be on their way
+		if closeWrite(t.server) != nil {
+			_ = t.client.SetWriteDeadline(time.Now().Add(headTimeout))
+		}
+		<-t.down
+	default:
+		_ = t.server.Close()
+		t.turnAway(t.answer)
+	}
+}
+
+func (t *tunnel) objection(g greeting) string {
+	switch {
+	case g.broken:
+		return "the TLS hello cannot be read"
+	case t.to.agrees(g.host):
+		return ""
+	case g.tls:
+		return t.to.disagreement("the TLS hello", g.host)
+	}
+	return t.to.disagreement("the Host header", g.host)
+}
+
+// ended passes a server's failure on to the client.
+func (c *connection) ended(err error) {
+	if err != nil {
+		reset(c.client)
+		c.cancel()
+	}
+}
+
+// splice joins an upgraded connection to its server.
+func (c *connection) splice(client *stream, server net.Conn, fromServer io.Reader) {
+	up := make(chan struct{})
+	go func() {
+		defer close(up)
+		if pour(server, client) != nil {
+			c.cancel()
+		}
+	}()
+	c.ended(pour(client, fromServer))
+	_ = client.SetReadDeadline(time.Now().Add(headTimeout))
+	<-up
+}

@@ -1,0 +1,311 @@
+package model
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+const (
+	// What a provider adds to a prompt: its frame, and its instructions for tools.
+	frameTokens = 32
+	toolTokens  = 700
+	// Anthropic's own tools bring long descriptions that the request does not hold.
+	builtInToolTokens = 1500
+	// imageTokens is the most that a picture costs, however few its bytes. gpt-4o-mini counts more.
+	imageTokens = 6000
+	// minThinking is the least thinking budget that Anthropic takes.
+	minThinking = 1024
+	maxCount    = 1 << 40
+)
+
+// Request is a call of a model.
+type Request struct {
+	API   string
+	Model string
+	// Input is an upper bound on the input's tokens, unless Hidden is set: no token is shorter than a byte.
+	Input int64
+	// Hidden names what makes the input larger than its size shows, or is empty.
+	Hidden string
+	// Cap is the most output tokens of one choice, or 0 if the request sets none.
+	Cap int64
+	// Choices is how many answers the call makes, each up to Cap. It is 0 where there is no output.
+	Choices int64
+	Stream  bool
+
+	raw    []byte
+	fields map[string]any
+}
+
+// Parse reads the body of a call of an API. The encoding is its Content-Encoding header.
+func Parse(api string, body []byte, encoding string) (*Request, error) {
+	body, err := decode(body, encoding)
+	if err != nil {
+		return nil, err
+	}
+	fields, err := action.DecodeObject(body)
+	if err != nil {
+		return nil, fmt.Errorf("the model call's body: %w", err)
+	}
+	for name := range fields { // a lenient server would read what we do not
+		if folded := action.FoldCase(name); folded != name && slices.Contains(costly[:], folded) {
+			return nil, fmt.Errorf("the model call spells %q as %q", folded, name)
+		}
+	}
+	r := &Request{API: api, Input: int64(len(body)) + frameTokens, Choices: 1, raw: body, fields: fields}
+	if r.Model, _ = fields["model"].(string); r.Model == "" {
+		return nil, errors.New("the model call names no model")
+	}
+	if stream := fields["stream"]; stream != nil {
+		var ok bool
+		if r.Stream, ok = stream.(bool); !ok {
+			return nil, errors.New("the model call's stream is not true or false")
+		}
+	}
+	if err := r.readCounts(); err != nil {
+		return nil, err
+	}
+	r.weigh()
+	return r, nil
+}
+
+// costly lists the fields that bear on a call's cost.
+var costly = [...]string{
+	"model", "models", "stream", "stream_options", "n", "best_of", "max_tokens", "max_completion_tokens", "max_output_tokens",
+	"messages", "input", "system", "tools", "functions", "previous_response_id", "conversation", "prompt", "web_search_options",
+	"mcp_servers", "container",
+}
+
+func decode(body []byte, encoding string) ([]byte, error) {
+	switch strings.ToLower(strings.TrimSpace(encoding)) {
+	case "", "identity":
+		return body, nil
+	case "gzip":
+		plain, err := gzip.NewReader(bytes.NewReader(body))
+		if err == nil {
+			body, err = io.ReadAll(io.LimitReader(plain, action.MaxBody+1))
+		}
+		if err != nil || len(body) > action.MaxBody {
+			return nil, fmt.Errorf("the model call's body is not gzip of at most %d MiB", action.MaxBody>>20)
+		}
+		return body, nil
+	}
+	return nil, fmt.Errorf("a model call in the encoding %q cannot be metered: send it plain or as gzip", action.Clip(encoding, 40))
+}
+
+// capNames lists an API's names for the output cap, the usual one first.
+func capNames(api string) []string {
+	switch api {
+	case Chat:
+		return []string{"max_completion_tokens", "max_tokens"}
+	case Responses:
+		return []string{"max_output_tokens"}
+	case Messages:
+		return []string{"max_tokens"}
+	}
+	return nil
+}
+
+func (r *Request) readCounts() error {
+	for _, name := range append(capNames(r.API), "n", "best_of") {
+		if r.fields[name] == nil {
+			continue
+		}
+		digits, _ := r.fields[name].(json.Number)
+		n, err := digits.Float64()
+		if err != nil || n < 1 || n > maxCount || n != float64(int64(n)) {
+			return fmt.Errorf("the model call's %s is not a whole number above 0", name)
+		}
+		if name == "n" || name == "best_of" {
+			r.Choices = max(r.Choices, int64(n))
+		} else {
+			r.Cap = max(r.Cap, int64(n))
+		}
+	}
+	if r.Choices > 1024 {
+		return errors.New("the model call asks for more than 1024 answers")
+	}
+	if r.fields["models"] != nil {
+		return errors.New("the model call names fallback models, so its price is not known")
+	}
+	if r.API == Embeddings {
+		r.Choices = 0
+	}
+	return nil
+}
+
+// weigh adds what the provider counts beyond the body's bytes.
+func (r *Request) weigh() {
+	for _, name := range [...]string{"previous_response_id", "conversation", "prompt", "container", "web_search_options", "mcp_servers"} {
+		if r.fields[name] != nil {
+			r.Hidden = name
+		}
+	}
+	tools, _ := r.fields["tools"].([]any)
+	if len(tools) > 0 || r.fields["functions"] != nil {
+		r.Input += toolTokens
+	}
+	for _, tool := range tools {
+		object, _ := tool.(map[string]any)
+		kind, _ := object["type"].(string)
+		switch name, _, _ := strings.Cut(kind, "_20"); name { // Anthropic dates its tools
+		case "", "function", "custom", "namespace":
+		case "bash", "text_editor", "computer", "memory", "local_shell", "apply_patch": // the client runs these
+			r.Input += builtInToolTokens
+		default:
+			r.Hidden = "the provider's tool " + action.Clip(kind, 60)
+		}
+	}
+	for _, name := range [...]string{"messages", "input", "system"} {
+		r.weighContent(r.fields[name])
+	}
+}
+
+// weighContent looks for the parts of a conversation that are not their own text.
+func (r *Request) weighContent(content any) {
+	switch content := content.(type) {
+	case []any:
+		for _, part := range content {
+			r.weighContent(part)
+		}
+	case map[string]any:
+		source, _ := content["source"].(map[string]any)
+		switch content["type"] {
+		case "image", "image_url", "input_image", "computer_screenshot":
+			r.weighImage(content, source)
+		case "document":
+			if source["type"] != "text" && source["type"] != "content" {
+				r.Hidden = "a document"
+			}
+		case "file", "input_file", "container_upload", "video_url", "audio_url":
+			r.Hidden = "a file"
+		case "item_reference":
+			r.Hidden = "a stored item"
+		case nil:
+			if content["id"] != nil && content["role"] == nil || content["audio"] != nil {
+				r.Hidden = "a stored item"
+			}
+		case "reasoning":
+			if content["encrypted_content"] == nil {
+				r.Hidden = "stored reasoning"
+			}
+		}
+		r.weighContent(content["content"])
+		r.weighContent(content["output"])
+		r.weighContent(source["content"])
+	}
+}
+
+func (r *Request) weighImage(part, source map[string]any) {
+	address, _ := part["image_url"].(string)
+	if object, ok := part["image_url"].(map[string]any); ok {
+		address, _ = object["url"].(string)
+	}
+	data, _ := source["data"].(string)
+	if !strings.HasPrefix(address, "data:") && source["type"] != "base64" {
+		r.Hidden = "an image that the provider fetches"
+		return
+	}
+	tokens := int64(imageTokens)
+	if strings.Contains(r.Model, "4o-mini") {
+		tokens *= 9
+	}
+	// A picture is counted by its pixels, not as text.
+	r.Input += tokens - int64(max(len(address), len(data)))
+}
+
+// MinCap is the lowest cap with which the provider still takes the call.
+func (r *Request) MinCap() int64 {
+	if r.API == Responses {
+		return 16
+	}
+	if thinking, _ := r.fields["thinking"].(map[string]any); r.API == Messages && thinking["budget_tokens"] != nil {
+		return minThinking + 1
+	}
+	return 1
+}
+
+// Rewrite returns the body to send, unencoded, or nil if the original will do. The output cap of
+// each choice becomes at most limit, unless that is 0, and a stream is made to report its usage.
+// All else keeps its bytes and its order, on which a provider's cache depends.
+func (r *Request) Rewrite(limit int64) []byte {
+	changes := map[string]any{}
+	if names := capNames(r.API); limit > 0 && len(names) > 0 && (r.Cap == 0 || r.Cap > limit) {
+		for _, name := range names {
+			if r.fields[name] != nil {
+				changes[name] = limit
+			}
+		}
+		if len(changes) == 0 {
+			if changes[names[0]] = limit; r.API == Chat && !isOpenAI(r.Model) {
+				changes["max_tokens"] = limit // many compatible servers ignore the newer name
+			}
+		}
+		if thinking, _ := r.fields["thinking"].(map[string]any); r.API == Messages && thinking["budget_tokens"] != nil {
+			digits, _ := thinking["budget_tokens"].(json.Number)
+			if budget, _ := digits.Int64(); budget >= limit { // it must stay below the cap
+				changes["thinking"] = with(thinking, "budget_tokens", max(limit/2, minThinking))
+			}
+		}
+	}
+	if options, _ := r.fields["stream_options"].(map[string]any); r.API == Chat && r.Stream && options["include_usage"] != true {
+		changes["stream_options"] = with(options, "include_usage", true)
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return setMembers(r.raw, changes)
+}
+
+// isOpenAI reports whether a model is one of OpenAI's, which refuse max_tokens beside the newer name.
+func isOpenAI(model string) bool {
+	reasoning := len(model) > 1 && model[0] == 'o' && '0' <= model[1] && model[1] <= '9'
+	hosted := strings.HasPrefix(model, "gpt-") && !strings.HasPrefix(model, "gpt-oss")
+	return reasoning || hosted || strings.HasPrefix(model, "chatgpt-") || strings.HasPrefix(model, "ft:")
+}
+
+func with(object map[string]any, name string, value any) map[string]any {
+	changed := map[string]any{name: value}
+	for key, old := range object {
+		if action.FoldCase(key) != name {
+			changed[key] = old
+		}
+	}
+	return changed
+}
+
+// setMembers replaces or adds members of an object that is known to be valid and not empty.
+func setMembers(object []byte, changes map[string]any) []byte {
+	out, copied := make([]byte, 0, len(object)+128), 0
+	dec := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowDuplicateNames(true))
+	for _, _ = dec.ReadToken(); dec.PeekKind() == '"'; {
+		token, _ := dec.ReadToken()
+		name := token.String()
+		old, _ := dec.ReadValue()
+		if value, changed := changes[name]; changed {
+			text, _ := action.Encode(value)
+			end := int(dec.InputOffset())
+			out, copied = append(append(out, object[copied:end-len(old)]...), text...), end
+			delete(changes, name)
+		}
+	}
+	end := bytes.LastIndexByte(object, '}')
+	out = append(out, object[copied:end]...)
+	for _, name := range costly { // in a fixed order, as a pass binds the bytes
+		if value, added := changes[name]; added {
+			text, _ := action.Encode(value)
+			out = append(append(strconv.AppendQuote(append(out, ','), name), ':'), text...)
+		}
+	}
+	return append(out, object[end:]...)
+}
