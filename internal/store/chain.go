@@ -21,14 +21,14 @@ type entry struct {
 }
 
 type index struct {
-	id, kind, session, task, agent, role, user, target, verdict, about string
+	id, kind, session, task, agent, role, user, target, verdict, risk, about string
 	at, n                                                              int64
 }
 
 func indexOf(r *action.Record) index {
 	return index{
 		column(r.ID), column(r.Kind), column(r.Session), column(r.Task), column(r.Agent), column(r.Role), column(r.User),
-		column(r.Target), column(string(r.Verdict)), column(r.About), micros(r.Time), max(r.Count, 1),
+		column(r.Target), column(string(r.Verdict)), column(string(r.Risk)), column(r.About), micros(r.Time), max(r.Count, 1),
 	}
 }
 
@@ -97,10 +97,9 @@ func (d db) setLink(name string, l Link) error {
 	return d.exec("update marks set n = $2, hash = $3 where name = $1", name, l.Seq, l.Hash)
 }
 
-// Head returns the last link of the chain.
-func (v View) Head() (Link, error) { return v.link("head") }
+func (v View) head() (Link, error) { return v.link("head") }
 
-const recordColumns = "seq, hash, body, latest, at, n, id, kind, session, task, agent, role, person, target, verdict, about"
+const recordColumns = "seq, hash, body, latest, at, n, id, kind, session, task, agent, role, person, target, verdict, risk, about"
 
 // writer is a transaction that can add many rows at once.
 type writer interface {
@@ -129,7 +128,7 @@ func chain(w writer, entries []entry) error {
 		head, high = head.next(e.body), max(high, e.at)
 		return []any{
 			head.Seq, head.Hash, e.body, high, e.at, e.n, escape(e.id), escape(e.kind), escape(e.session), escape(e.task),
-			escape(e.agent), escape(e.role), escape(e.user), escape(e.target), escape(e.verdict), escape(e.about),
+			escape(e.agent), escape(e.role), escape(e.user), escape(e.target), escape(e.verdict), escape(e.risk), escape(e.about),
 		}
 	})
 	if err != nil {

@@ -21,6 +21,8 @@ type Filter struct {
 	Session, Task, Agent, Role, User string
 	Kind, Target                     string
 	Verdict                          action.Word
+	// Notable selects refusals, asks, alerts and actions of risk L3 or L4.
+	Notable bool
 	// Text is sought anywhere in the record, in any letter case. Tally and Timeline ignore it.
 	Text string
 	// Since is inclusive, and Until exclusive.
@@ -65,6 +67,9 @@ func (f *Filter) where() *where {
 	} else {
 		w.equal("verdict", string(f.Verdict))
 	}
+	if f.Notable {
+		w.add("(verdict in ('deny', 'ask') or risk >= 'L3' or kind = 'alert')")
+	}
 	if !f.Since.IsZero() {
 		w.add("at >= ?", f.Since)
 	}
@@ -86,6 +91,12 @@ func (s *Store) settle(ctx context.Context) {
 	_ = s.sealer.seal(ctx)
 }
 
+// Head returns the last link of the chain, once all that has been committed is on it.
+func (s *Store) Head(ctx context.Context) (Link, error) {
+	s.settle(ctx)
+	return s.View(ctx).link("head")
+}
+
 // narrow readies the store for a search, and turns f.Since into a place in the chain.
 func (s *Store) narrow(ctx context.Context, f *Filter) error {
 	s.settle(ctx)
@@ -99,7 +110,7 @@ func (s *Store) narrow(ctx context.Context, f *Filter) error {
 
 // lastBefore returns the last place up to which every record is older than t.
 func (v View) lastBefore(t time.Time) (int64, error) {
-	head, err := v.Head()
+	head, err := v.head()
 	low, high := int64(0), head.Seq
 	for low < high && err == nil {
 		middle := (low + high + 1) / 2

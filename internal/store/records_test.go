@@ -34,7 +34,7 @@ func (f *fixture) fill(n int) {
 func testBatch(f *fixture) {
 	other := f.open()
 	f.check(f.s.Append(&action.Record{ID: "unflushed"}))
-	f.eventually("the batch is written and sealed", func() bool { return must(other.View(f.Context()).Head()).Seq == 1 })
+	f.eventually("the batch is written and sealed", func() bool { return must(other.View(f.Context()).head()).Seq == 1 })
 
 	var wg sync.WaitGroup
 	for range 8 {
@@ -165,7 +165,7 @@ func testPrune(f *fixture) {
 		return f.s.Prune(f.Context(), t0.Add(time.Duration(minutes)*time.Minute), upTo, t0.Add(9999*time.Hour))
 	}
 	f.fill(pruneStep + 100)
-	head := must(f.view().Head())
+	head := must(f.view().head())
 	same(f, must(prune(0, head.Seq)), 0)
 	same(f, must(prune(20, 10)), 10)
 	same(f, must(prune(pruneStep+50, head.Seq)), pruneStep+40)

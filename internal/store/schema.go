@@ -12,7 +12,7 @@ var migrations = []string{`
 create table marks (name text primary key, n int8 not null, hash blob) without rowid;
 insert into marks values ('head', 0, null), ('pruned', 0, null), ('epoch', 0, null);
 create table records (seq integer primary key, id text, at int8, latest int8, kind text, session text, task text,
- agent text, role text, person text, target text, verdict text, about text, n int8, hash blob, body blob);
+ agent text, role text, person text, target text, verdict text, risk text, about text, n int8, hash blob, body blob);
 create index records_id on records (id);
 create index records_session on records (session, seq);
 create index records_task on records (task, seq) where task <> '';

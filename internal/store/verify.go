@@ -30,7 +30,7 @@ type stored struct {
 }
 
 func (r *stored) fields() []any {
-	return []any{&r.Seq, &r.Hash, &r.body, &r.latest, &r.at, &r.n, &r.id, &r.kind, &r.session, &r.task, &r.agent, &r.role, &r.user, &r.target, &r.verdict, &r.about}
+	return []any{&r.Seq, &r.Hash, &r.body, &r.latest, &r.at, &r.n, &r.id, &r.kind, &r.session, &r.task, &r.agent, &r.role, &r.user, &r.target, &r.verdict, &r.risk, &r.about}
 }
 
 // Verify checks every record against the chain, and the chain against kept, a head from an earlier
@@ -61,7 +61,7 @@ type walk struct {
 }
 
 func (w *walk) all(v View) (err error) {
-	if w.head, err = v.Head(); err != nil {
+	if w.head, err = v.head(); err != nil {
 		return err
 	}
 	if w.kept.Seq > 0 && w.kept.Seq < w.Pruned.Seq {
@@ -115,7 +115,7 @@ func (w *walk) checkHeads() error {
 }
 
 func (w *walk) checkEnd(v View) error {
-	head, err := v.Head()
+	head, err := v.head()
 	switch end := max(w.head.Seq, w.kept.Seq); {
 	case err != nil:
 		return err
