@@ -67,8 +67,10 @@ type Unlock struct {
 
 // Touches lists the parts of an action, whatever the verdict.
 type Touches struct {
-	Tables    []string   `json:"tables,omitempty"`
-	Columns   []string   `json:"columns,omitempty"`
+	Tables  []string `json:"tables,omitempty"`
+	Columns []string `json:"columns,omitempty"`
+	// Written lists the tables that are changed or altered.
+	Written   []string   `json:"written,omitempty"`
 	Commands  [][]string `json:"commands,omitempty"`
 	Reads     []string   `json:"reads,omitempty"`
 	Writes    []string   `json:"writes,omitempty"`

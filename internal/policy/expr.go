@@ -1,0 +1,279 @@
+package policy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/ext"
+	"golang.org/x/sync/errgroup"
+)
+
+// maxCost stops a nested loop over an agent's long lists.
+const maxCost = 20_000_000
+
+// Expr is a CEL expression of the policy.
+type Expr struct {
+	Text string
+	Pos  Pos
+
+	key string // the policy's key for it
+	*compiled
+}
+
+type compiled struct {
+	program   func() (cel.Program, error)
+	output    *cel.Type
+	variables []string
+	fields    map[string][]string
+}
+
+// variables are the names that an expression may use. The last two are for evidence alone.
+var variables = []string{"args", "targets", "touches", "request", "user", "agent", "session", "now", "facts", "submitted"}
+
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	object := cel.MapType(cel.StringType, cel.DynType)
+	options := []cel.EnvOption{
+		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.DefaultUTCTimeZone(true),
+		ext.Strings(), ext.Math(), ext.Sets(), extreme("min", types.IntNegOne), extreme("max", types.IntOne),
+	}
+	for _, name := range variables {
+		t := object
+		switch name {
+		case "targets":
+			t = cel.ListType(cel.StringType)
+		case "now":
+			t = cel.TimestampType
+		}
+		options = append(options, cel.Variable(name, t))
+	}
+	return cel.NewEnv(options...)
+})
+
+// extreme declares min or max of two values, which is how a rewrite clamps a count.
+func extreme(name string, keepFirst types.Int) cel.EnvOption {
+	return cel.Function(name, cel.Overload(name+"_dyn_dyn", []*cel.Type{cel.DynType, cel.DynType}, cel.DynType,
+		cel.BinaryBinding(func(a, b ref.Val) ref.Val {
+			ordered, ok := a.(traits.Comparer)
+			if !ok {
+				return types.MaybeNoSuchOverloadErr(a)
+			}
+			switch order := ordered.Compare(b); {
+			case types.IsError(order):
+				return order
+			case order == keepFirst || order == types.IntZero:
+				return a
+			}
+			return b
+		})))
+}
+
+// compileAll compiles each distinct text once, on every core, and reports the first fault.
+func compileAll(exprs []*Expr) error {
+	if len(exprs) == 0 {
+		return nil
+	}
+	env, err := environment()
+	if err != nil {
+		return err
+	}
+	first := map[string]*Expr{}
+	faults := make([]*Error, len(exprs))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, e := range exprs {
+		if first[e.Text] == nil {
+			first[e.Text] = e
+			group.Go(func() error {
+				faults[i] = e.compile(env)
+				return nil
+			})
+		}
+	}
+	_ = group.Wait() // faults holds the errors, in the file's order
+	for i, e := range exprs {
+		if faults[i] != nil {
+			return faults[i]
+		}
+		e.compiled = first[e.Text].compiled
+		if (e.key == "when" || e.key == "expect") && e.output != cel.BoolType && e.output != cel.DynType {
+			return e.Pos.errorf("%s must be true or false, but this is of type %s", e.key, e.output).hint("compare it with something")
+		}
+	}
+	return nil
+}
+
+func (e *Expr) compile(env *cel.Env) *Error {
+	checked, issues := env.Compile(e.Text)
+	if issues.Err() != nil {
+		return e.Pos.errorf("%s does not compile: %s", e.key, issues.Errors()[0].Message).
+			hint("it is CEL over %s; a string needs quotes of its own, as in \"'text'\"", strings.Join(variables[:8], ", "))
+	}
+	c := &compiled{output: checked.OutputType()}
+	loops := 0
+	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
+		if node.Kind() == ast.ComprehensionKind {
+			loops++
+		}
+		c.note(node)
+	}))
+	c.program = sync.OnceValues(func() (cel.Program, error) {
+		options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+		if loops > 1 {
+			options = append(options, cel.CostLimit(maxCost))
+		}
+		return env.Program(checked, options...)
+	})
+	e.compiled = c
+	return nil
+}
+
+// note keeps the variables that a node uses, and the fields that it takes from them.
+func (c *compiled) note(node ast.Expr) {
+	var operand ast.Expr
+	var field string
+	switch node.Kind() {
+	case ast.IdentKind:
+		if !slices.Contains(c.variables, node.AsIdent()) {
+			c.variables = append(c.variables, node.AsIdent())
+		}
+	case ast.SelectKind:
+		operand, field = node.AsSelect().Operand(), node.AsSelect().FieldName()
+	case ast.CallKind:
+		switch args := node.AsCall().Args(); node.AsCall().FunctionName() {
+		case operators.Index, operators.OptIndex, operators.OptSelect:
+			operand, field = args[0], literalText(args[1])
+		case operators.In:
+			operand, field = args[1], literalText(args[0])
+		}
+	}
+	if name := dottedName(operand); name != "" && field != "" {
+		if c.fields == nil {
+			c.fields = map[string][]string{}
+		}
+		c.fields[name] = append(c.fields[name], field)
+	}
+}
+
+func literalText(node ast.Expr) string {
+	text, _ := node.AsLiteral().(types.String)
+	return string(text)
+}
+
+func dottedName(node ast.Expr) string {
+	switch {
+	case node == nil:
+	case node.Kind() == ast.IdentKind:
+		return node.AsIdent()
+	case node.Kind() == ast.SelectKind:
+		if outer := dottedName(node.AsSelect().Operand()); outer != "" {
+			return outer + "." + node.AsSelect().FieldName()
+		}
+	}
+	return ""
+}
+
+// Uses reports whether the expression, which may be nil, mentions a variable.
+func (e *Expr) Uses(variable string) bool { return e != nil && slices.Contains(e.variables, variable) }
+
+// Fields returns the fields that the expression takes from a name such as "args" or "facts.task".
+func (e *Expr) Fields(name string) []string {
+	if e == nil {
+		return nil
+	}
+	return e.fields[name]
+}
+
+func (e *Expr) eval(vars *Vars) (ref.Val, error) {
+	program, err := e.program()
+	if err != nil {
+		return nil, err
+	}
+	value, _, err := program.Eval(vars)
+	return value, err
+}
+
+// Holds evaluates a condition. A nil one holds.
+func (e *Expr) Holds(vars *Vars) (bool, error) {
+	if e == nil {
+		return true, nil
+	}
+	value, err := e.eval(vars)
+	if err != nil {
+		return false, err
+	}
+	held, ok := value.(types.Bool)
+	if !ok {
+		return false, fmt.Errorf("it gave a %s, not true or false", value.Type().TypeName())
+	}
+	return bool(held), nil
+}
+
+// Value evaluates the expression to what action.Decode would give for it.
+func (e *Expr) Value(vars *Vars) (any, error) {
+	value, err := e.eval(vars)
+	if err != nil {
+		return nil, err
+	}
+	return plain(value)
+}
+
+func plain(value ref.Val) (any, error) {
+	switch v := value.(type) {
+	case types.Null:
+		return nil, nil
+	case types.Bool, types.String:
+		return v.Value(), nil
+	case types.Double:
+		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
+			return nil, errors.New("it gave a number that is not finite")
+		}
+		text, err := json.Marshal(float64(v))
+		return json.Number(text), err
+	case types.Int, types.Uint:
+		return json.Number(fmt.Sprint(v.Value())), nil
+	case types.Timestamp, types.Duration:
+		return v.ConvertToType(types.StringType).Value(), nil
+	case traits.Mapper:
+		return plainObject(v)
+	case traits.Lister:
+		list := []any{}
+		for items := v.Iterator(); items.HasNext() == types.True; {
+			item, err := plain(items.Next())
+			if err != nil {
+				return nil, err
+			}
+			list = append(list, item)
+		}
+		return list, nil
+	}
+	return nil, fmt.Errorf("it gave a %s, which JSON cannot hold", value.Type().TypeName())
+}
+
+func plainObject(v traits.Mapper) (any, error) {
+	if own, ok := v.Value().(map[string]any); ok {
+		return maps.Clone(own), nil // keeps large numbers digit for digit
+	}
+	object := map[string]any{}
+	for keys := v.Iterator(); keys.HasNext() == types.True; {
+		key := keys.Next()
+		item, err := plain(v.Get(key))
+		if err != nil {
+			return nil, err
+		}
+		object[fmt.Sprint(key.Value())] = item
+	}
+	return object, nil
+}

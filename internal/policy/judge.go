@@ -1,0 +1,281 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// Part is one tool call, request, connection or command, in canonical form.
+type Part struct {
+	Kind   action.Kind
+	Effect action.Effect
+
+	Tool, Server string
+
+	Method string
+	URL    action.URL
+	// Program opened the connection, and Names are its trusted names.
+	Program string
+	Names   []string
+
+	Run Invocation
+	Dir string
+}
+
+func (p *Part) String() string {
+	switch p.Kind {
+	case action.Tool:
+		return fmt.Sprintf("the tool %q", action.Clip(p.Tool, 200))
+	case action.Exec:
+		return fmt.Sprintf("the command %q", action.Clip(strings.Join(p.Run.Argv, " "), 200))
+	case action.Connect:
+		return "a connection to " + action.JoinAddress(p.URL.Host, p.URL.Port)
+	}
+	return action.Clip(p.Method+" "+p.URL.Scheme+"://"+p.URL.Authority()+p.URL.Path, 300)
+}
+
+// Ruling is what the rules say of one part.
+type Ruling struct {
+	// Verdict is deny, ask or allow, or "" when no rule matches.
+	Verdict action.Word
+	// Rule decided. It is nil when the part is unmatched or above a role's ceiling.
+	Rule *Rule
+	// At and Why are set for a deny that no rule's own words explain.
+	At, Why string
+	// Matched holds every rule that matched.
+	Matched []*Rule
+	// Missed is a grant that matched but for its condition.
+	Missed *Rule
+}
+
+func severity(verdict action.Word) int {
+	switch verdict {
+	case action.Allow, action.Rewrite:
+		return 1
+	case action.Ask:
+		return 2
+	}
+	return 3
+}
+
+// outranks picks the rule to cite: the stricter, then the narrower, then the one written first.
+func (r *Rule) outranks(other *Rule) bool {
+	if a, b := severity(r.Verdict), severity(other.Verdict); a != b {
+		return a > b
+	}
+	if a, b := r.Broad(), other.Broad(); a != b {
+		return b
+	}
+	return cmp.Or(cmp.Compare(other.order, r.order), cmp.Compare(r.Pos.Line, other.Pos.Line)) < 0
+}
+
+// Judge fills out, whose Matched it reuses. Deny beats ask, ask beats allow, and a condition that
+// fails denies.
+func (v *View) Judge(p *Part, vars *Vars, out *Ruling) {
+	*out = Ruling{Matched: out.Matched[:0]}
+	vars.Part = p
+	var failed *Rule
+	named, rest := v.index.candidates(p)
+	for _, rules := range [2][]*Rule{named, rest} {
+		for _, r := range rules {
+			if !r.covers(p, vars) {
+				continue
+			}
+			switch holds, err := r.When.Holds(vars); {
+			case err != nil:
+				failed, out.Why = r, fmt.Sprintf("the condition %q failed: %v", r.When.Text, err)
+			case holds:
+				if out.Matched = append(out.Matched, r); out.Rule == nil || r.outranks(out.Rule) {
+					out.Rule = r
+				}
+			case r.Grants() && out.Missed == nil:
+				out.Missed = r
+			}
+		}
+	}
+	switch {
+	case out.Rule != nil && !out.Rule.Grants():
+		out.Verdict, out.Why = action.Deny, ""
+	case failed != nil:
+		out.Verdict, out.Rule = action.Deny, failed
+	case p.Kind == action.Tool && v.aboveCeiling(p.Tool) != nil:
+		role := v.aboveCeiling(p.Tool)
+		out.Verdict, out.Rule, out.At = action.Deny, nil, role.Pos.String()
+		out.Why = fmt.Sprintf("%s is not among the tools of the role %q", p, role.Name)
+	case out.Rule == nil:
+	case out.Rule.Verdict == action.Ask:
+		out.Verdict = action.Ask
+	default:
+		out.Verdict = action.Allow
+	}
+}
+
+// Applies returns the rules that match a part, their conditions aside.
+func (v *View) Applies(p *Part) []*Rule {
+	return slices.DeleteFunc(slices.Concat(v.index.candidates(p)), func(r *Rule) bool { return !r.covers(p, nil) })
+}
+
+// covers reports whether the rule is about this part. A grant must be sure of it; for a deny or an
+// ask it is enough that it may be.
+func (r *Rule) covers(p *Part, vars *Vars) bool {
+	sure := severity(r.Verdict) == 1
+	switch p.Kind {
+	case action.Tool:
+		return r.namesTool(p) && (r.Effect == "" || r.Effect == p.Effect) && (sure || vars == nil || r.touchesData(vars.Touches))
+	case action.Exec:
+		return sure && r.Command.Matches(&p.Run) || !sure && r.Command.MayMatch(&p.Run)
+	case action.Connect:
+		return r.Endpoint.Bare() && r.Endpoint.Reaches(p.URL.Host, p.URL.Port) && r.fromProgram(p, sure)
+	}
+	return (sure && r.Endpoint.Matches(p.Method, &p.URL) || !sure && r.Endpoint.MayMatch(p.Method, &p.URL)) && r.fromProgram(p, sure)
+}
+
+func (r *Rule) namesTool(p *Part) bool {
+	return (len(r.Names) == 0 || MatchAny(r.Names, p.Tool)) && (len(r.Servers) == 0 || MatchAny(r.Servers, p.Server))
+}
+
+func (r *Rule) fromProgram(p *Part, sure bool) bool {
+	if len(r.Programs) == 0 || isProgram(r.Programs, p.Program, p.Names) {
+		return true
+	}
+	return r.Verdict == action.Deny && !sure && p.Program != "" && MatchAny(r.Programs, filepath.Base(p.Program))
+}
+
+// touchesData narrows a deny or an ask that has data_access to the statements that touch that data.
+func (r *Rule) touchesData(t *action.Touches) bool {
+	if len(r.DataAccess) == 0 || len(t.Tables) == 0 {
+		return true
+	}
+	among := func(globs []string, name string) bool {
+		name = strings.ToLower(name)
+		return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool {
+			glob = strings.ToLower(glob)
+			return Match(glob, name) || Match("*."+glob, name) || Match(glob, "public."+name)
+		})
+	}
+	return slices.ContainsFunc(r.DataAccess, func(d DataAccess) bool {
+		if len(d.Operations) > 0 && !slices.Contains(d.Operations, "select") {
+			return slices.ContainsFunc(t.Written, func(table string) bool { return among(d.Table, table) })
+		}
+		if len(d.Fields) == 0 || r.Verdict == action.Ask {
+			return slices.ContainsFunc(t.Tables, func(table string) bool { return among(d.Table, table) })
+		}
+		return slices.ContainsFunc(t.Columns, func(column string) bool {
+			dot := strings.LastIndexByte(column, '.')
+			return among(d.Table, column[:max(dot, 0)]) && (among(d.Fields, column[dot+1:]) || column[dot+1:] == "*")
+		})
+	})
+}
+
+// subject returns the rule by which the evidence could unlock this part, or nil.
+func (e *Evidence) subject(p *Part) *Rule {
+	for _, r := range e.rules {
+		if r.Kind == p.Kind && r.covers(p, nil) {
+			return r
+		}
+	}
+	return nil
+}
+
+// Unlocks returns the evidence rules that could unlock a part. With nil vars, conditions are left aside.
+func (v *View) Unlocks(p *Part, vars *Vars) []*Evidence {
+	var found []*Evidence
+	for _, e := range v.Evidence {
+		if e.subject(p) == nil {
+			continue
+		}
+		if vars != nil {
+			vars.Part = p
+			if holds, _ := e.Unlocks.When.Holds(vars); !holds { // a condition that fails unlocks nothing
+				continue
+			}
+		}
+		found = append(found, e)
+	}
+	return found
+}
+
+// Reach is what the rules say of a host and port, short of judging a request.
+type Reach struct {
+	// Open says that some request to it could run, be approved or be unlocked.
+	Open bool
+	// Detailed says that some rule is about less than all of it, so each request must be judged.
+	Detailed bool
+	// Named says that a grant names the host outright.
+	Named bool
+	// Counted says that some rule for it has a rate or a budget.
+	Counted bool
+}
+
+// Reach sums up the rules for the host and port of a request or connection.
+func (v *View) Reach(p *Part) Reach {
+	var reach Reach
+	rules := slices.Concat(v.index.candidates(p))
+	for _, e := range v.Evidence {
+		rules = append(rules, e.rules...)
+	}
+	for _, r := range rules {
+		if r.Kind != action.HTTP || !r.Endpoint.Reaches(p.URL.Host, p.URL.Port) || !r.fromProgram(p, false) {
+			continue
+		}
+		reach.Open = reach.Open || r.Grants()
+		reach.Named = reach.Named || r.Grants() && !r.Endpoint.Wild()
+		reach.Counted = reach.Counted || r.RateLimit != nil || r.Limits != nil
+		reach.Detailed = reach.Detailed || !r.Endpoint.Bare() || r.When.Uses("args") || r.When.Uses("targets") || r.When.Uses("request") || r.unlocks
+	}
+	for _, e := range v.Policy.Endpoints {
+		if e.Endpoint.Reaches(p.URL.Host, p.URL.Port) && (!e.Endpoint.Bare() || len(e.Targets)+len(e.Vouches) > 0) {
+			reach.Detailed = true
+		}
+	}
+	return reach
+}
+
+// NearestMiss returns the grant that came closest to matching a part, and what it lacks.
+func (v *View) NearestMiss(p *Part) (*Rule, string) {
+	var names []string
+	byName := map[string]*Rule{}
+	for _, r := range v.Policy.Rules {
+		if !r.Grants() || (r.Kind == action.HTTP) != (p.Kind == action.HTTP || p.Kind == action.Connect) || r.Kind != action.HTTP && r.Kind != p.Kind {
+			continue
+		}
+		switch mine := slices.Contains(v.Rules, r); {
+		case !mine && r.covers(p, nil):
+			return r, "it is for the role " + strings.Join(r.Roles, " or ")
+		case !mine:
+		case r.Kind == action.HTTP && r.Endpoint.Reaches(p.URL.Host, cmp.Or(r.Endpoint.Port, 1)):
+			return r, r.endpointLack(p)
+		case r.Kind == action.Exec && isProgram(r.Command.Program, p.Run.Path, p.Run.aliases()):
+			return r, "it is for other words, or only for the program of that name on PATH"
+		default:
+			for _, key := range r.keys() {
+				names, byName[key] = append(names, key), r
+			}
+		}
+	}
+	name := cmp.Or(p.Tool, p.URL.Host)
+	if p.Kind == action.Exec {
+		name = filepath.Base(p.Run.Argv[0])
+	}
+	if best, ok := Closest(name, names); ok && best != name {
+		return byName[best], fmt.Sprintf("it is for %q", best)
+	}
+	return nil, ""
+}
+
+func (r *Rule) endpointLack(p *Part) string {
+	switch e := r.Endpoint; {
+	case !e.Reaches(p.URL.Host, p.URL.Port):
+		return fmt.Sprintf("it is for port %d", e.Port)
+	case !e.hasMethod(p.Method):
+		return "it is for " + strings.Join(e.Methods, ", ")
+	case !r.fromProgram(p, true):
+		return "it is for the program " + strings.Join(r.Programs, " or ")
+	}
+	return "it is for the path " + r.Endpoint.Path
+}

@@ -1,0 +1,188 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// View is the policy as it holds for one role.
+type View struct {
+	Policy   *Policy
+	Rules    []*Rule
+	Files    []FileEntry
+	Evidence []*Evidence
+	Limits   Limits
+	// CallRates bound tool and model calls, and NetworkRates requests and connections.
+	CallRates, NetworkRates []*Rate
+	Env                     []string
+	Hosts                   map[string]string
+	CAFiles                 []string
+	// CommandGuard is the strictest rule that denies or asks about some command, or nil.
+	CommandGuard *Rule
+
+	// ceilings is nil, or holds the roles of which one must list a tool.
+	ceilings []*Role
+	index    ruleIndex
+}
+
+// RoleNames returns every role that the policy mentions, after "", which stands for no role.
+func (p *Policy) RoleNames() []string {
+	names := append([]string{""}, slices.Collect(maps.Keys(p.Roles))...)
+	for _, r := range p.Rules {
+		names = append(names, r.Roles...)
+	}
+	for _, f := range p.Files {
+		names = append(names, f.Roles...)
+	}
+	for _, e := range p.Evidence {
+		names = append(names, values(e.Role)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// View returns the rules for a role. Where roles are defined, an unknown one is an error.
+func (p *Policy) View(role string) (*View, error) {
+	if known, ok := p.views.Load(role); ok {
+		return known.(*View), nil
+	}
+	return p.view([]string{role})
+}
+
+// DelegatorView returns the rules for an agent that handed its rights on to the roles after it:
+// its own, and those of the roles that it delegates.
+func (p *Policy) DelegatorView(role string, after []string) (*View, error) {
+	var held []string
+	if r := p.Roles[role]; r != nil {
+		held = values(r.Delegates)
+		// One role's denies must not stop another that the same agent may also start.
+		if used := slices.DeleteFunc(slices.Clone(held), func(name string) bool { return !slices.Contains(after, name) }); len(used) > 0 {
+			held = used
+		}
+	}
+	return p.view(append([]string{role}, held...))
+}
+
+func (p *Policy) view(roles []string) (*View, error) {
+	key := strings.Join(roles, "\x00")
+	if known, ok := p.views.Load(key); ok {
+		return known.(*View), nil
+	}
+	if role := roles[0]; role != "" && p.Roles != nil && p.Roles[role] == nil || strings.Contains(role, "\x00") {
+		return nil, fmt.Errorf("unknown role %q: %s", role, Suggest(role, slices.Collect(maps.Keys(p.Roles))))
+	}
+	v := &View{Policy: p}
+	applies := func(to []string) bool {
+		return len(to) == 0 || slices.ContainsFunc(to, func(role string) bool { return slices.Contains(roles, role) })
+	}
+	for _, r := range p.Rules {
+		if applies(r.Roles) {
+			v.addRule(r)
+		}
+	}
+	v.Files = slices.DeleteFunc(slices.Clone(p.Files), func(f FileEntry) bool { return !applies(f.Roles) })
+	v.Evidence = slices.DeleteFunc(slices.Clone(p.Evidence), func(e *Evidence) bool { return !applies(values(e.Role)) })
+	for _, scope := range p.Scopes {
+		if applies(scope.Roles) {
+			v.addScope(scope.Scope)
+		}
+	}
+	for _, name := range roles {
+		role := p.Roles[name]
+		if role == nil || role.Tools == nil {
+			v.ceilings = nil
+			break
+		}
+		v.ceilings = append(v.ceilings, role)
+	}
+	known, _ := p.views.LoadOrStore(key, v)
+	return known.(*View), nil
+}
+
+func (v *View) addRule(r *Rule) {
+	v.Rules = append(v.Rules, r)
+	v.index.add(r)
+	if r.Kind == action.Exec && severity(r.Verdict) > severity(action.Allow) && (v.CommandGuard == nil || r.outranks(v.CommandGuard)) {
+		v.CommandGuard = r
+	}
+}
+
+func (v *View) addScope(s *Scope) {
+	v.Limits.Tighten(&s.Limits)
+	if s.Limits.RateLimit != nil {
+		v.CallRates = append(v.CallRates, s.Limits.RateLimit)
+	}
+	if s.Network.RateLimit != nil {
+		v.NetworkRates = append(v.NetworkRates, s.Network.RateLimit)
+	}
+	v.Env = append(v.Env, s.Execution.Env...)
+	v.CAFiles = append(v.CAFiles, values(s.Network.CAFiles)...)
+	for name, address := range s.Network.Hosts {
+		host, _ := action.CanonicalHost(name) // checked at load
+		put(&v.Hosts, host, address.Value)
+	}
+}
+
+// FileRules returns the file rules with their paths made absolute.
+func (v *View) FileRules(place action.Place) []action.FileRule {
+	place = v.Policy.Place(place)
+	rules := make([]action.FileRule, len(v.Files))
+	for i, f := range v.Files {
+		rules[i] = action.FileRule{Path: resolve(f.Path, place), Access: f.Access, Rule: f.Pos.String()}
+	}
+	return rules
+}
+
+// GrantsFiles reports whether the policy grants this role any path.
+func (v *View) GrantsFiles() bool {
+	return slices.ContainsFunc(v.Files, func(f FileEntry) bool { return isGrant(f.Access) })
+}
+
+// RestrictsCommands reports whether some command may not simply run.
+func (v *View) RestrictsCommands() bool {
+	free := false
+	for _, r := range v.Rules {
+		if r.Kind != action.Exec {
+			continue
+		}
+		if r.Verdict != action.Allow || r.When != nil || r.RateLimit != nil || r.Limits != nil || r.Risk > action.L1 {
+			return true
+		}
+		free = free || r.Command.Any()
+	}
+	return !free
+}
+
+// aboveCeiling returns the role whose list of tools leaves this one out, or nil.
+func (v *View) aboveCeiling(tool string) *Role {
+	if v.ceilings == nil || slices.ContainsFunc(v.ceilings, func(r *Role) bool { return MatchAny(r.Tools, tool) }) {
+		return nil
+	}
+	return v.ceilings[0]
+}
+
+// Offers reports whether some call of the tool could run, be approved or be unlocked.
+func (v *View) Offers(server, tool string) bool {
+	if v.aboveCeiling(tool) != nil {
+		return false
+	}
+	d := v.Policy.Tool(tool)
+	part := &Part{Kind: action.Tool, Tool: tool, Server: server, Effect: cmp.Or(d.Effect, action.Writes)}
+	varies := d.SQL != nil || d.Shell != "" // the effect depends on the call
+	offered := v.Policy.Otherwise == action.Ask
+	for _, r := range slices.Concat(v.index.candidates(part)) {
+		if !r.namesTool(part) || r.Effect != "" && r.Effect != part.Effect && !varies {
+			continue
+		}
+		if !r.Grants() && r.When == nil && r.DataAccess == nil && (r.Effect == "" || !varies) {
+			return false
+		}
+		offered = offered || r.Grants()
+	}
+	return offered || slices.ContainsFunc(v.Evidence, func(e *Evidence) bool { return e.subject(part) != nil })
+}
