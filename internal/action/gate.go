@@ -43,6 +43,8 @@ type Offer struct {
 	Digest string `json:"digest,omitempty"`
 	// Source tells apart servers that share a name: their command or URL.
 	Source string `json:"source,omitempty"`
+	// Reshaped is set by the gate when results may be cut or masked, and so no longer fit their schema.
+	Reshaped bool `json:"reshaped,omitempty"`
 }
 
 // Result is how an action ended.
