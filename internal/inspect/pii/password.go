@@ -42,8 +42,8 @@ func keyKind(key string) kind {
 			return e.kind
 		}
 	}
-	if n := len(key) - len("pass"); n > 0 && strings.EqualFold(key[n:], "pass") && edge(key, n) {
-		return password // DB_PASS, but neither "pass" nor "bypass"
+	if n := len(key) - len("pass"); n > 0 && strings.EqualFold(key[n:], "pass") && edge(key, n) && (is(key[n-1], dash) || is(key[0], lower)) {
+		return password // DB_PASS and dbPass, but not "pass", "bypass" or the type InlinerPass
 	}
 	return 0
 }

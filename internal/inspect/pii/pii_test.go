@@ -63,6 +63,7 @@ var masked = [][2]string{
 	{`{"password": ["a", "b"], "n": "c"}`, `{"password": ["********", "********"], "n": "c"}`},
 	{"{\"password\":\n  \"hunter2\"}", "{\"password\":\n  \"********\"}"},
 	{"key ghp_" + random + ".", "key ghp_********."},
+	{"eyJ" + random + ".e30." + random, "eyJ********"},
 	{"AKIA" + strings.Repeat("A7", 8), "AKIA********"},
 	{"Authorization: Bearer " + random, "Authorization: Bearer ********"},
 	{"api_key = '" + random + "'", "api_key = '********'"},
@@ -80,6 +81,7 @@ var clean = []string{
 	"password: ${DB_PASSWORD}", "password=$PASSWORD", "the password is wrong", "密码错误", "token = next", "bypass=on",
 	`{"next_page_token": "` + random + `", "max_token": 5, "password": null}`, `{"prompt":"password:","n":"x"}`,
 	`{"password": {"type": "string"}}`, "sk-learn-style-estimator-wrapper",
+	"class InlinerPass : public Pass", "ask('Password: ')", "base64,eyJ" + random,
 }
 
 func TestText(t *testing.T) {
@@ -183,15 +185,17 @@ func FuzzJSON(f *testing.F) {
 		f.Add(string(quoted))
 		f.Add(c[0])
 	}
-	f.Fuzz(func(t *testing.T, s string) {
-		if got := JSON([]byte(s)); s != "" && !json.Valid(got) {
-			t.Fatalf("JSON(%q) = %q", s, got)
+	f.Fuzz(assertJSONStaysValid)
+}
+
+func assertJSONStaysValid(t *testing.T, s string) {
+	if got := JSON([]byte(s)); s != "" && !json.Valid(got) {
+		t.Fatalf("JSON(%q) = %q", s, got)
+	}
+	wrapped, _ := json.Marshal([]string{s, s})
+	for _, doc := range []string{string(wrapped), "[" + s + "]", "{" + s + "}", `{"password":` + string(wrapped) + "}"} {
+		if got := Text(doc); json.Valid([]byte(doc)) && !json.Valid([]byte(got)) {
+			t.Fatalf("Text(%q) = %q", doc, got)
 		}
-		wrapped, _ := json.Marshal([]string{s, s})
-		for _, doc := range []string{string(wrapped), "[" + s + "]"} {
-			if got := Text(doc); json.Valid([]byte(doc)) && !json.Valid([]byte(got)) {
-				t.Fatalf("Text(%q) = %q", doc, got)
-			}
-		}
-	})
+	}
 }

@@ -1,6 +1,9 @@
 package pii
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // The classes of a byte.
 const (
@@ -12,7 +15,6 @@ const (
 	dotPlus // . and +
 	atSign
 	trigger // may begin or mark a value, besides letters and digits
-	prefix  // begins a well-known secret
 
 	letter = lower | upper
 	alnum  = letter | digit
@@ -34,9 +36,6 @@ var classes = func() (table [256]uint16) {
 	set(dotPlus, ".+")
 	set(atSign, "@")
 	set(trigger, "@+(:=>\\%\x1b\xe5")
-	for i := range formats {
-		set(prefix, formats[i].prefix[:1])
-	}
 	return table
 }()
 
@@ -88,6 +87,10 @@ func (sc *scanner) before(i int) byte {
 
 // add records a value and returns its end.
 func (sc *scanner) add(k kind, start, end int, mask string) int {
+	if n := len(sc.spans); n == cap(sc.spans) {
+		// Room for the rest at the rate so far: append's small steps were a quarter of the time on dense text.
+		sc.spans = slices.Grow(sc.spans, 1+min(8*n, n*len(sc.s)/(end+1)))
+	}
 	sc.spans = append(sc.spans, span{start: start, end: end, kind: k, mask: mask})
 	return end
 }
@@ -102,7 +105,7 @@ func (sc *scanner) run() {
 			for ; end < len(s) && is(s[end], alnum); end++ {
 				seen |= classes[s[end]]
 			}
-			if seen&(digit|upper|prefix) != 0 || s[end-1] == 'd' {
+			if seen&digit != 0 || end-i >= len("BEGIN") && sc.at(end) == ' ' || mayBeSecret(s[i:]) {
 				end = max(end, sc.word(i, end, seen))
 			}
 			i = end
@@ -121,9 +124,12 @@ func (sc *scanner) word(i, end int, seen uint16) int {
 		return i + uuidSize
 	}
 	if is(s[i], digit) {
+		if end-i < 7 && !is(sc.at(end+1), digit) && sc.at(end) != ')' && sc.at(end) != '(' && sc.at(end+1) != '(' {
+			return 0 // short, and no other group follows
+		}
 		return sc.number(i)
 	}
-	if is(s[i], prefix) && is(sc.at(i+shortestSecret-1), token) && sc.kinds&secret != 0 {
+	if mayBeSecret(s[i:]) && sc.kinds&secret != 0 {
 		if found := sc.knownSecret(i); found > 0 {
 			return found
 		}

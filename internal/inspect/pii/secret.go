@@ -27,6 +27,20 @@ var formats = [...]format{
 	{"eyJ", 30, token}, // a JSON web token
 }
 
+// prefixHashes marks how the formats begin, which rules out nearly every word in one look.
+var prefixHashes = func() (table [1 << 11]bool) {
+	for i := range formats {
+		table[hashPrefix(formats[i].prefix)] = true
+	}
+	return table
+}()
+
+func hashPrefix(s string) uint32 {
+	return (uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16) * 0x9E3779B1 >> 21
+}
+
+func mayBeSecret(s string) bool { return len(s) >= shortestSecret && prefixHashes[hashPrefix(s)] }
+
 // webhooks are the addresses whose tail is a secret.
 var webhooks = [...]string{"hooks.slack.com/services/", "open.feishu.cn/open-apis/bot/v2/hook/", "qyapi.weixin.qq.com/cgi-bin/webhook/send?key="}
 
@@ -45,6 +59,9 @@ func (sc *scanner) knownSecret(i int) int {
 			return 0
 		}
 		end := len(strings.TrimRight(rest[:skip(rest, from, f.body)], "."))
+		if f.prefix == "eyJ" && !strings.Contains(rest[:end], ".") { // any JSON in base64 begins so
+			return i + end
+		}
 		return sc.add(secret, i, i+end, f.prefix+hidden)
 	}
 	return 0

@@ -2,6 +2,7 @@ package pii
 
 import (
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -57,5 +58,27 @@ func TestWriterReleasesLinesAndHoldsLittle(t *testing.T) {
 		if size := cap(w.held) + cap(w.out); size > 4*window {
 			t.Errorf("%q: holds %d bytes", unit, size)
 		}
+	}
+}
+
+// Random joins of the pieces that the scanner reacts to reach corners that byte fuzzing seldom does.
+func TestJoinedPieces(t *testing.T) {
+	pieces := []string{
+		"password", `"password":`, "token", "密码", "=", ":", `"`, `\"`, `\`, "'", " ", "\n", "[", "]", "{", "}", ",", "-", "+", "(", ")", ".",
+		"13812345678", "4111111111111111", "1", "e", "kim", "@a.com", "://", "\u200b", "１", `\u0031`, "<", ">", "</", "Bearer ", "&",
+		keyBegins + "PRIVATE KEY-----", random, "null",
+	}
+	own := mustNew(t, Config{Mask: Kinds(), Patterns: map[string]string{"own": `kim.{0,3}`}})
+	r := rand.New(rand.NewPCG(1, 2))
+	for range 60_000 {
+		var s string
+		for range 1 + r.IntN(9) {
+			s += pieces[r.IntN(len(pieces))]
+		}
+		want, _ := own.Text(s)
+		if got, _ := stream(own, s, 1+r.IntN(9)); got != want {
+			t.Fatalf("%q\nstream %q\n whole %q", s, got, want)
+		}
+		assertJSONStaysValid(t, s)
 	}
 }

@@ -20,6 +20,9 @@ func (sc *scanner) value(k kind, key string, i int, prose bool) int {
 	}
 	if c := sc.at(i + escapes); c == '"' || c == '\'' || c == '`' {
 		from := i + escapes + 1
+		if c != '"' && sc.at(from) == ')' && sc.at(from+1) <= ' ' { // it closes a prompt: ask('Password:')
+			return 0
+		}
 		return sc.addValue(k, key, from, sc.quotedEnd(from, c, escapes))
 	}
 	for _, scheme := range [...]string{"Bearer ", "Basic ", "Token ", "bearer ", "token "} {
