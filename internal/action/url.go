@@ -22,7 +22,7 @@ type URL struct {
 	Host   string // as CanonicalHost gives it
 	Port   uint16
 	Path   string // as CanonicalPath gives it
-	Query  string // as it was sent
+	Query  string // as it was sent, but for spaces and bytes outside ASCII, which are escaped
 }
 
 // ParseURL makes an http, https, ws or wss URL canonical. With no scheme it is https.
@@ -37,7 +37,7 @@ func ParseURL(raw string) (URL, error) {
 	if err != nil {
 		return URL{}, fmt.Errorf("bad URL: %w", errors.Unwrap(err))
 	}
-	u := URL{Query: parsed.RawQuery}
+	u := URL{Query: escapeStray(parsed.RawQuery)}
 	switch parsed.Scheme {
 	case "https", "wss":
 		u.Scheme, u.Port = "https", 443
@@ -62,8 +62,27 @@ func ParseURL(raw string) (URL, error) {
 	if sent == "" {
 		sent = parsed.EscapedPath()
 	}
-	u.Path, err = CanonicalPath(sent)
-	return u, err
+	if u.Path, err = CanonicalPath(sent); err != nil {
+		return URL{}, err
+	}
+	return u, nil
+}
+
+// escapeStray escapes the bytes that would break a request line.
+func escapeStray(query string) string {
+	stray := func(r rune) bool { return r <= ' ' || r > '~' }
+	if !strings.ContainsFunc(query, stray) {
+		return query
+	}
+	var out []byte
+	for _, c := range []byte(query) {
+		if stray(rune(c)) {
+			out = fmt.Appendf(out, "%%%02X", c)
+		} else {
+			out = append(out, c)
+		}
+	}
+	return string(out)
 }
 
 // Authority returns the host, with its port unless that is the scheme's own.
@@ -124,7 +143,7 @@ func CanonicalHost(host string) (string, error) {
 	}
 	name = strings.ToLower(strings.TrimSuffix(name, "."))
 	last := name[strings.LastIndexByte(name, '.')+1:]
-	if strings.Contains(name, ":") || strings.Trim(last, "0123456789") == "" || strings.HasPrefix(last, "0x") {
+	if strings.Contains(name, ":") || strings.Trim(last, "0123456789") == "" || isHexNumber(last) {
 		address, err := netip.ParseAddr(name)
 		if err != nil || address.Zone() != "" {
 			return "", fmt.Errorf("%q is neither a host name nor an address in its usual form", Clip(host, 300))
@@ -137,6 +156,11 @@ func CanonicalHost(host string) (string, error) {
 		}
 	}
 	return name, nil
+}
+
+func isHexNumber(label string) bool {
+	digits, found := strings.CutPrefix(label, "0x")
+	return found && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
 // CanonicalPath takes an escaped URL path and returns it with needless escapes undone, dot
@@ -185,12 +209,7 @@ func isUnreserved(c byte) bool {
 // if need be), in lower case, with backslashes as slashes, and with no ;parameters or final slash.
 // A deny must hold against this reading too.
 func LoosePath(canonical string) string {
-	loose := canonical
-	for range 2 {
-		if plain, err := url.PathUnescape(loose); err == nil {
-			loose = plain
-		}
-	}
+	loose := unescape(unescape(canonical))
 	var b strings.Builder
 	for segment := range strings.FieldsFuncSeq(loose, func(r rune) bool { return r == '/' || r == '\\' }) {
 		if segment, _, _ = strings.Cut(segment, ";"); segment != "" {
@@ -201,6 +220,24 @@ func LoosePath(canonical string) string {
 		return "/"
 	}
 	return b.String()
+}
+
+// unescape undoes each % escape. Like a lenient server, and unlike net/url, it passes over a bad one.
+func unescape(s string) string {
+	if !strings.Contains(s, "%") {
+		return s
+	}
+	out := make([]byte, 0, len(s))
+	for i := 0; i < len(s); i++ {
+		c := s[i]
+		if c == '%' && i+3 <= len(s) {
+			if n, err := strconv.ParseUint(s[i+1:i+3], 16, 8); err == nil {
+				c, i = byte(n), i+2
+			}
+		}
+		out = append(out, c)
+	}
+	return string(out)
 }
 
 // IsLocalhost reports whether a canonical host is one of the three spellings of this machine.

@@ -9,8 +9,11 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
+	"os"
 	"sync"
 	"time"
 )
@@ -28,6 +31,50 @@ type Authority struct {
 	root   *x509.Certificate
 	key    crypto.PrivateKey
 	leaves map[string]*tls.Certificate
+}
+
+// LoadAuthority reads a CA's certificate and key from one PEM file, and first makes the file if it
+// is missing. Replicas that share the file are trusted alike.
+func LoadAuthority(file string) (*Authority, error) {
+	text, err := readText(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = saveAuthority(file); err == nil {
+			text, err = readText(file)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the proxy's CA: %w", err)
+	}
+	pair, err := tls.X509KeyPair(text, text)
+	if err != nil {
+		return nil, fmt.Errorf("%s must hold a CA's certificate and its key, as PEM: %w", file, err)
+	}
+	if !pair.Leaf.IsCA || time.Now().After(pair.Leaf.NotAfter) {
+		return nil, fmt.Errorf("the certificate in %s is not a CA's, or has expired", file)
+	}
+	return &Authority{root: pair.Leaf, key: pair.PrivateKey}, nil
+}
+
+// saveAuthority writes a new CA, unless another process is first.
+func saveAuthority(file string) error {
+	a := new(Authority)
+	text, err := a.certificate()
+	if err != nil {
+		return err
+	}
+	key, err := x509.MarshalPKCS8PrivateKey(a.key)
+	if err != nil {
+		return err
+	}
+	draft := file + "." + rand.Text()
+	defer func() { _ = os.Remove(draft) }()
+	if err := os.WriteFile(draft, append(text, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600); err != nil {
+		return err
+	}
+	if err := os.Link(draft, file); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }
 
 // ready makes the key if there is none. The caller holds a.mu.

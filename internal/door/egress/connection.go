@@ -169,7 +169,7 @@ func (c *connection) unreached(a action.Action, err error) func(*http.Request) *
 	if refused, ok := errors.AsType[refusedError](err); ok {
 		return refusing(c.refuse(a, string(refused)))
 	}
-	return failing(http.StatusBadGateway, "Lidgate got no answer from "+c.to.String()+": "+c.secrets.scrubText(err.Error()))
+	return failing(http.StatusBadGateway, "Lidgate got no answer from "+c.to.String()+": "+c.secrets.Load().scrubText(err.Error()))
 }
 
 // track lists a among the actions that a new policy must allow, until the result is called.

@@ -48,7 +48,7 @@ func (e refusedError) Error() string { return string(e) }
 // dialer reaches servers as one version of the policy says.
 type dialer struct {
 	hosts      map[string]netip.Addr
-	hostPorts  []uint16
+	network    action.Network
 	extraRoots []byte // PEM
 	lookup     func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	parent     func(*url.URL) (*url.URL, error) // the host's own proxy
@@ -56,7 +56,7 @@ type dialer struct {
 }
 
 func newDialer(network action.Network, getenv func(string) string) (*dialer, error) {
-	d := &dialer{hosts: map[string]netip.Addr{}, hostPorts: network.HostPorts, lookup: net.DefaultResolver.LookupNetIP}
+	d := &dialer{hosts: map[string]netip.Addr{}, network: network, lookup: net.DefaultResolver.LookupNetIP}
 	for name, fixed := range network.Hosts {
 		host, err := action.CanonicalHost(name)
 		if err == nil {

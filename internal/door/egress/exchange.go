@@ -31,6 +31,7 @@ type exchange struct {
 	ctx     context.Context
 	via     carrier
 	request *http.Request
+	secrets *secrets
 
 	url      action.URL
 	upgrade  string
@@ -48,7 +49,7 @@ func (c *connection) answer(ctx context.Context, r *http.Request, via carrier) *
 		response.Close = true // the next connection is judged afresh
 		return response
 	}
-	x := &exchange{connection: c, ctx: ctx, via: via, request: r}
+	x := &exchange{connection: c, ctx: ctx, via: via, request: r, secrets: c.secrets.Load()}
 	defer func() { c.buffered.Release(x.buffered) }()
 	if reason := x.describe(); reason != "" {
 		a := c.connect()

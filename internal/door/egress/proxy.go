@@ -4,9 +4,11 @@ package egress
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,7 +40,7 @@ type Proxy struct {
 	names   names
 	ca      *Authority
 	trusted atomic.Bool // clients have been given the CA's certificate
-	secrets *secrets
+	secrets atomic.Pointer[secrets]
 	dialer  atomic.Pointer[dialer]
 	// buffered counts the bytes of request bodies in memory.
 	buffered *semaphore.Weighted
@@ -59,9 +61,11 @@ func New(ctx context.Context, cfg Config) (*Proxy, error) {
 		return nil, err
 	}
 	p.dialer.Store(d)
-	if p.secrets, err = fetchSecrets(ctx, cfg.Network.Secrets, cfg.Getenv); err != nil {
+	s, err := fetchSecrets(ctx, cfg.Network.Secrets, cfg.Getenv)
+	if err != nil {
 		return nil, err
 	}
+	p.secrets.Store(s)
 	p.ctx, p.cancel = context.WithCancel(ctx)
 	return p, nil
 }
@@ -80,7 +84,7 @@ func (p *Proxy) Certificates() ([]byte, error) {
 // Placeholders returns what stands for each secret, by the name of its variable.
 func (p *Proxy) Placeholders() map[string]string {
 	env := map[string]string{}
-	for _, s := range p.secrets.all {
+	for _, s := range p.secrets.Load().all {
 		env[s.name] = s.placeholder
 	}
 	return env
@@ -102,7 +106,7 @@ func (p *Proxy) Catches(to netip.AddrPort) bool {
 	if stubRange().Contains(address) || !address.IsLoopback() && !address.IsUnspecified() {
 		return true
 	}
-	return slices.Contains(p.dialer.Load().hostPorts, to.Port())
+	return slices.Contains(p.dialer.Load().network.HostPorts, to.Port())
 }
 
 // Serve carries or refuses one connection, and closes it.
@@ -122,14 +126,24 @@ func (p *Proxy) Serve(caught Caught) {
 }
 
 // Recheck takes a new policy's network, and closes the connections that the policy forbids. With
-// an error the old hosts and ca_files stay. Secrets stay as they were fetched at the start.
+// an error, the old hosts and ca_files stay, or no secret is put in any more.
 func (p *Proxy) Recheck(network action.Network) error {
-	d, err := newDialer(network, p.cfg.Getenv)
-	if err == nil {
-		p.dialer.Store(d)
+	var err error
+	if !reflect.DeepEqual(network, p.dialer.Load().network) {
+		var d *dialer
+		if d, err = newDialer(network, p.cfg.Getenv); err == nil {
+			p.dialer.Store(d)
+		}
 	}
 	for _, c := range p.connections() {
 		c.recheck()
+	}
+	if old := p.secrets.Load(); !reflect.DeepEqual(network.Secrets, old.wanted) {
+		p.secrets.Store(&secrets{echoes: old.echoes}) // a name may now stand for another secret
+		fresh, unfetched := fetchSecrets(p.ctx, network.Secrets, p.cfg.Getenv)
+		if err = errors.Join(err, unfetched); unfetched == nil {
+			p.secrets.Store(fresh)
+		}
 	}
 	return err
 }

@@ -50,12 +50,13 @@ type secret struct {
 
 // secrets holds a session's real secrets. They leave only through insert.
 type secrets struct {
+	wanted map[string]action.Secret
 	all    []secret
 	echoes []replacement
 }
 
 func fetchSecrets(ctx context.Context, wanted map[string]action.Secret, getenv func(string) string) (*secrets, error) {
-	s := new(secrets)
+	s := &secrets{wanted: wanted}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if name == sshAgent {
 			continue
