@@ -73,3 +73,9 @@ func (tx *Tx) Lease(name, owner string, until, now time.Time) (bool, error) {
 	return tx.changed(`insert into kept values ($1, $2, $3, null) on conflict (id) do update set session = $2, expires = $3
 		where kept.session = $2 or kept.expires <= $4`, short("lease "+name), owner, until, now)
 }
+
+// Due reports whether Claim would find a message, with no write.
+func (v View) Due(channel string, now time.Time) (bool, error) {
+	n, err := orZero(one(v.db, itself[int], "select 1 from outbox where channel = $1 and due <= $2 and (expires = 0 or expires > $2) limit 1", channel, now))
+	return n > 0, err
+}

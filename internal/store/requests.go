@@ -195,3 +195,8 @@ func (v View) Statuses(now time.Time, ids ...string) (map[string]string, error) 
 	}
 	return statuses, nil
 }
+
+// CountPending counts the requests that wait for an answer.
+func (v View) CountPending(now time.Time) (int64, error) {
+	return one(v.db, itself[int64], "select count(*) from requests where pending > '' and (expires = 0 or expires > $1)", now)
+}
