@@ -22,7 +22,7 @@ type entry struct {
 
 type index struct {
 	id, kind, session, task, agent, role, user, target, verdict, risk, about string
-	at, n                                                              int64
+	at, n                                                                    int64
 }
 
 func indexOf(r *action.Record) index {

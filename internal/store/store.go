@@ -59,7 +59,7 @@ func Open(url string) (*Store, error) {
 	s := &Store{}
 	var err error
 	switch scheme, _, found := strings.Cut(url, "://"); {
-	case url == "":
+	case url == "" || url == "sqlite:" || url == "sqlite://":
 		err = errors.New("its path is empty")
 	case found && (scheme == "postgres" || scheme == "postgresql"):
 		var pg *postgresEngine
