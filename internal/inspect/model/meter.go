@@ -2,6 +2,8 @@ package model
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,6 +25,7 @@ type Meter struct {
 	counts             counts
 	final, done, began bool // usage is complete; nothing more is due; the model has been at work
 	failed, overflow   bool
+	several            bool // one choice's end is not the call's
 }
 
 // NewMeter returns a meter for one response of an API.
@@ -31,7 +34,10 @@ func NewMeter(api string) *Meter { return &Meter{api: api} }
 // Feed takes the next bytes of the body, and reports whether a stream has come to its end.
 func (m *Meter) Feed(p []byte) (done bool) {
 	if !m.begun {
-		if p = bytes.TrimLeft(p, " \t\r\n\uFEFF"); len(p) == 0 {
+		for len(p) > 0 && strings.IndexByte(" \t\r\n\uFEFF", p[0]) >= 0 {
+			p = p[1:]
+		}
+		if len(p) == 0 {
 			return false
 		}
 		m.begun, m.whole = true, p[0] == '{'
@@ -92,6 +98,7 @@ type event struct {
 }
 
 type choice struct {
+	Index        int    `json:"index"`
 	FinishReason string `json:"finish_reason"`
 }
 
@@ -134,7 +141,8 @@ func (m *Meter) take(e *event) {
 		m.done, m.final, m.failed = true, m.counts.add(inner.Usage), e.Type == "response.failed"
 	case m.api == Chat: // some servers report a running total in each chunk
 		m.began = true
-		m.final = m.counts.add(e.Usage) && len(e.Choices) == 0
+		m.several = m.several || slices.ContainsFunc(e.Choices, func(c choice) bool { return c.Index > 0 })
+		m.final = m.counts.add(e.Usage) && (len(e.Choices) == 0 || len(e.Choices) == 1 && e.Choices[0].FinishReason != "" && !m.several)
 	}
 }
 

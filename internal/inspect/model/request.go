@@ -83,7 +83,7 @@ func Parse(api string, body []byte, encoding string) (*Request, error) {
 var costly = [...]string{
 	"model", "models", "stream", "stream_options", "n", "best_of", "max_tokens", "max_completion_tokens", "max_output_tokens",
 	"messages", "input", "system", "tools", "functions", "previous_response_id", "conversation", "prompt", "web_search_options",
-	"mcp_servers", "container",
+	"mcp_servers", "container", "thinking",
 }
 
 func decode(body []byte, encoding string) ([]byte, error) {
@@ -121,9 +121,8 @@ func (r *Request) readCounts() error {
 		if r.fields[name] == nil {
 			continue
 		}
-		digits, _ := r.fields[name].(json.Number)
-		n, err := digits.Float64()
-		if err != nil || n < 1 || n > maxCount || n != float64(int64(n)) {
+		n := number(r.fields[name])
+		if n < 1 || n > maxCount || n != float64(int64(n)) {
 			return fmt.Errorf("the model call's %s is not a whole number above 0", name)
 		}
 		if name == "n" || name == "best_of" {
@@ -142,6 +141,13 @@ func (r *Request) readCounts() error {
 		r.Choices = 0
 	}
 	return nil
+}
+
+// number returns 0 for a value that is no number.
+func number(value any) float64 {
+	digits, _ := value.(json.Number)
+	n, _ := digits.Float64()
+	return n
 }
 
 // weigh adds what the provider counts beyond the body's bytes.
@@ -242,18 +248,17 @@ func (r *Request) Rewrite(limit int64) []byte {
 	changes := map[string]any{}
 	if names := capNames(r.API); limit > 0 && len(names) > 0 && (r.Cap == 0 || r.Cap > limit) {
 		for _, name := range names {
-			if r.fields[name] != nil {
+			if number(r.fields[name]) > float64(limit) {
 				changes[name] = limit
 			}
 		}
-		if len(changes) == 0 {
+		if r.Cap == 0 {
 			if changes[names[0]] = limit; r.API == Chat && !isOpenAI(r.Model) {
 				changes["max_tokens"] = limit // many compatible servers ignore the newer name
 			}
 		}
 		if thinking, _ := r.fields["thinking"].(map[string]any); r.API == Messages && thinking["budget_tokens"] != nil {
-			digits, _ := thinking["budget_tokens"].(json.Number)
-			if budget, _ := digits.Int64(); budget >= limit { // it must stay below the cap
+			if number(thinking["budget_tokens"]) >= float64(limit) { // it must stay below the cap
 				changes["thinking"] = with(thinking, "budget_tokens", max(limit/2, minThinking))
 			}
 		}
