@@ -102,12 +102,20 @@ func (r *Registry) Issue(ctx context.Context, by *Principal, g *Grant) (Issued, 
 	if err != nil {
 		return Issued{}, err
 	}
-	secret := secretPrefix + rand.Text()
+	t.ID = action.NewID()
+	secret := secretPrefix + t.ID + "_" + rand.Text()
 	t.Hash = digest("token", secret)
 	if err := r.keep(ctx, by, &t); err != nil {
 		return Issued{}, err
 	}
 	return Issued{secret, t}, nil
+}
+
+// TokenID returns the id in a token, so that a leaked one can be revoked as it was found.
+// Any other text is taken for an id.
+func TokenID(text string) string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(text, secretPrefix), "_")
+	return id
 }
 
 func (g *Grant) check() error {
@@ -181,7 +189,7 @@ func (g *Grant) delegate(t *store.Token, from *Principal) (err error) {
 
 // keep stores a token and the record of its issue.
 func (r *Registry) keep(ctx context.Context, by *Principal, t *store.Token) error {
-	t.ID = action.NewID()
+	t.ID = cmp.Or(t.ID, action.NewID())
 	record := action.NewRecord(action.NewID(), t.Created, "token", by.who())
 	record.Target, record.Verdict = "token "+t.ID, action.Allow
 	record.Reason = fmt.Sprintf("issued to the %s %s", t.Kind, cmp.Or(t.Name, t.Identity.Agent))
@@ -199,7 +207,7 @@ func (r *Registry) keep(ctx context.Context, by *Principal, t *store.Token) erro
 		return errors.Join(tx.IssueToken(*t), tx.Record(&record))
 	})
 	if errors.Is(err, store.ErrParentRevoked) {
-		return Rejected("the token was revoked or killed")
+		return errRevoked
 	}
 	return err
 }

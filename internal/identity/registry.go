@@ -200,13 +200,23 @@ func (r *Registry) lookUp(ctx context.Context, hash string) (*Principal, error) 
 }
 
 func (p *Principal) live(now time.Time) (*Principal, error) {
-	switch {
-	case !p.Revoked.IsZero():
-		return nil, Rejected("the token was revoked or killed")
-	case !p.Expires.IsZero() && !now.Before(p.Expires):
-		return nil, Rejected("the token has expired")
+	if err := Check(&p.Token, now); err != nil {
+		return nil, err
 	}
 	return p, nil
+}
+
+const errRevoked = Rejected("the token was revoked or killed")
+
+// Check returns why a token is no longer good, or nil.
+func Check(t *store.Token, now time.Time) error {
+	switch {
+	case !t.Revoked.IsZero():
+		return errRevoked
+	case !t.Expires.IsZero() && !now.Before(t.Expires):
+		return Rejected("the token has expired")
+	}
+	return nil
 }
 
 // Kill ends what k names, and records who asked.

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -34,20 +33,18 @@ type Provider struct {
 
 // NewProvider returns the provider that config describes.
 func NewProvider(config action.SignOn) (*Provider, error) {
-	config.Issuer, config.Audience = os.ExpandEnv(config.Issuer), os.ExpandEnv(config.Audience)
-	config.ClientID, config.ClientSecret = cmp.Or(os.ExpandEnv(config.ClientID), config.Audience), os.ExpandEnv(config.ClientSecret)
+	config.ClientID = cmp.Or(config.ClientID, config.Audience)
 	issuer, err := url.Parse(config.Issuer)
 	if err != nil || issuer.Host == "" || config.Audience == "" {
 		return nil, errors.New("sign_on needs an issuer's URL and an audience")
 	}
-	if issuer.Scheme != "https" && !Loopback(issuer.Hostname()) {
+	if issuer.Scheme != "https" && !loopback(issuer.Hostname()) {
 		return nil, errors.New("sign_on's issuer must use https, or its keys could be swapped on the way")
 	}
 	return &Provider{config: config, client: &http.Client{Timeout: 10 * time.Second}}, nil
 }
 
-// Loopback reports whether host names this machine.
-func Loopback(host string) bool {
+func loopback(host string) bool {
 	address, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && address.IsLoopback()
 }

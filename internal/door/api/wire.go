@@ -37,10 +37,16 @@ type Refusal struct {
 	Error   string      `json:"error"`
 }
 
-// Refuse answers with err. Only an *Error's text is shown: any other could name the store.
-func Refuse(w http.ResponseWriter, err error) {
+// Public returns what a caller is told of err. Only an *Error is shown: any other could name the store.
+func Public(err error) *Error {
 	refused := &Error{Status: http.StatusServiceUnavailable, Text: "the service cannot answer now"}
 	errors.As(err, &refused)
+	return refused
+}
+
+// Refuse answers with what is public of err.
+func Refuse(w http.ResponseWriter, err error) {
+	refused := Public(err)
 	if refused.Status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="lidgate"`)
 	}

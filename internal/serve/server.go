@@ -1,0 +1,244 @@
+package serve
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/audit"
+	"github.com/lidgate/lidgate/internal/door/api"
+	"github.com/lidgate/lidgate/internal/door/egress"
+	"github.com/lidgate/lidgate/internal/door/mcp"
+	"github.com/lidgate/lidgate/internal/identity"
+	"github.com/lidgate/lidgate/internal/policy"
+	"github.com/lidgate/lidgate/internal/store"
+)
+
+const (
+	// grace is how long calls may go on after a signal to stop. Then held ones are denied.
+	grace = time.Second
+	// lastWords is how long those denials have to reach their callers.
+	lastWords = 10 * time.Second
+)
+
+// Config is what a service is made from.
+type Config struct {
+	Gate  action.Gate
+	Store *store.Store
+	// Policy returns the policy in force.
+	Policy func() *policy.Policy
+	Budget func(context.Context, action.Identity) (any, error)
+
+	// Listen and Proxy are addresses. One with no host is on loopback.
+	Listen, Proxy   string
+	ProxyCA         string
+	TLSCert, TLSKey string
+	// URL is where people reach the service, if that is not its own address.
+	URL     string
+	Version string
+	Log     *slog.Logger
+}
+
+// Server is a service that has bound its addresses.
+type Server struct {
+	service
+	config     Config
+	api, proxy net.Listener
+	sidecar    *egress.Sidecar
+	metrics    *audit.Metrics
+}
+
+// Listen checks the configuration and binds. Nothing is answered until Serve.
+func Listen(c Config) (_ *Server, err error) {
+	if u, err := url.Parse(c.URL); c.URL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return nil, fmt.Errorf("the service's URL %q is not http(s)://HOST[:PORT]", c.URL)
+	}
+	s := &Server{config: c, metrics: audit.NewMetrics(c.Store, func() audit.Config {
+		return audit.Config{Audit: c.Policy().Audit, Alerts: c.Policy().Alerts}
+	})}
+	s.service = service{
+		store: c.Store, gate: s.metrics.Gate(c.Gate), budget: c.Budget, url: strings.TrimSuffix(c.URL, "/"), log: c.Log,
+		identities: &identity.Registry{Store: c.Store, SignOn: signOnOf(c.Policy)},
+	}
+	if _, err := s.identities.SignOn(); err != nil {
+		return nil, err
+	}
+	secure, err := tlsConfig(c.TLSCert, c.TLSKey)
+	if err != nil {
+		return nil, err
+	}
+	if c.Proxy != "" {
+		s.sidecar = &egress.Sidecar{Gate: s.gate, Authenticate: s.proxyUser}
+		if s.sidecar.Authority, err = egress.LoadAuthority(c.ProxyCA); err != nil {
+			return nil, err
+		}
+		if s.proxy, err = s.bind(c.Proxy, secure); err != nil {
+			return nil, err
+		}
+	}
+	if s.api, err = s.bind(c.Listen, secure); err != nil {
+		if s.proxy != nil {
+			_ = s.proxy.Close() // the first error says more
+		}
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) bind(address string, secure *tls.Config) (net.Listener, error) {
+	if !strings.Contains(address, ":") {
+		address = ":" + address
+	}
+	if strings.HasPrefix(address, ":") {
+		address = "127.0.0.1" + address
+	}
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	if secure != nil {
+		return tls.NewListener(l, secure), nil
+	}
+	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		s.log.Warn("tokens will cross the network in the clear: give --tls-cert and --tls-key, unless TLS ends in front of this", "address", address)
+	}
+	return l, nil
+}
+
+// URLs returns where the API and the proxy, if there is one, listen.
+func (s *Server) URLs() (api, proxy string) {
+	scheme := "http://"
+	if s.config.TLSCert != "" {
+		scheme = "https://"
+	}
+	if s.proxy != nil {
+		proxy = scheme + s.proxy.Addr().String()
+	}
+	return scheme + s.api.Addr().String(), proxy
+}
+
+// Serve answers until ctx ends. Then it lets calls finish, and denies those that are held, whose
+// requests stay in the store.
+func (s *Server) Serve(ctx context.Context) error {
+	calls, endCalls := context.WithCancel(context.WithoutCancel(ctx))
+	defer endCalls()
+	group, ctx := errgroup.WithContext(ctx)
+	gateway := (&mcp.Gateway{Gate: s.gate, Stderr: os.Stderr, Version: s.config.Version}).Handler(s.mcpUser)
+	server := &http.Server{
+		Handler: s.mux(s.routes(ctx, gateway)), BaseContext: func(net.Listener) context.Context { return calls },
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	}
+	group.Go(func() error {
+		if err := server.Serve(s.api); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	if s.sidecar != nil {
+		group.Go(func() error { return s.sidecar.Serve(ctx, s.proxy) })
+	}
+	group.Go(func() error {
+		<-ctx.Done()
+		closeGateway := sync.OnceFunc(gateway.Close)
+		defer closeGateway()
+		defer time.AfterFunc(grace, func() { endCalls(); closeGateway() }).Stop()
+		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace+lastWords)
+		defer cancel()
+		if server.Shutdown(limit) != nil {
+			return server.Close()
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// routes returns the whole API. Streams of events end with running.
+func (s *Server) routes(running context.Context, gateway http.Handler) []route {
+	metrics := route{pattern: "GET /metrics", summary: "Metrics, in Prometheus's text format", kinds: everyone}
+	metrics.handler = s.guard(&metrics, func(w http.ResponseWriter, r *http.Request, _ *identity.Principal) error {
+		s.metrics.ServeHTTP(w, r)
+		return nil
+	})
+	var routes []route
+	document := sync.OnceValues(func() (object, error) { return openAPI(routes, s.config.Version) })
+	routes = slices.Concat(s.gateRoutes(), s.peopleRoutes(), s.signInRoutes(), []route{
+		{pattern: "/mcp", summary: "The MCP gateway, over streamable HTTP", kinds: agents, handler: gateway},
+		metrics,
+		{pattern: "GET /healthz", summary: "Say that the service is alive", out: health{}, answer: s.alive},
+		{pattern: "GET /readyz", summary: "Say whether the store answers", out: health{}, answer: s.ready},
+		{pattern: "GET /openapi.json", summary: "This document", answer: func(*http.Request, *identity.Principal) (any, error) { return document() }},
+	})
+	events := &routes[slices.IndexFunc(routes, func(rt route) bool { return rt.pattern == eventsPattern })]
+	events.handler = until(running, events.handler)
+	return append(slices.Clone(routes),
+		route{pattern: "/v1/", answer: noRoute},
+		route{pattern: "/", handler: s.console()},
+	)
+}
+
+func (*Server) console() http.Handler { return http.NotFoundHandler() }
+
+func noRoute(r *http.Request, _ *identity.Principal) (any, error) {
+	return nil, api.Errorf(http.StatusNotFound, "there is no route %s: /openapi.json lists them", action.Clip(r.Method+" "+r.URL.Path, 200))
+}
+
+func until(end context.Context, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(end, cancel)()
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+type health struct {
+	Status string `json:"status"`
+}
+
+func (*service) alive(*http.Request, *identity.Principal) (any, error) { return health{"ok"}, nil }
+
+func (s *service) ready(r *http.Request, _ *identity.Principal) (any, error) {
+	_, err := s.store.View(r.Context()).Epoch()
+	return health{"ok"}, err
+}
+
+// tlsConfig reads the pair again once a minute, so a renewed certificate needs no restart.
+func tlsConfig(certFile, keyFile string) (*tls.Config, error) {
+	if certFile == "" && keyFile == "" {
+		return nil, nil
+	}
+	if certFile == "" || keyFile == "" {
+		return nil, errors.New("TLS needs both a certificate and its key")
+	}
+	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the TLS certificate: %w", err)
+	}
+	var mu sync.Mutex
+	current, read := &pair, time.Now()
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(read) > time.Minute {
+			read = time.Now()
+			if renewed, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil { // else it is half written
+				current = &renewed
+			}
+		}
+		return current, nil
+	}}, nil
+}
