@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -170,20 +169,27 @@ func (srv *server) judgeInputs(ctx context.Context, taskID string, result object
 	return object{{"inputRequests", requests.encode()}}, nil
 }
 
+func checkInputs(text []byte) error {
+	responses, err := parseObject(text)
+	if len(responses) > maxAsks {
+		return fmt.Errorf("there are more than %d", maxAsks)
+	}
+	for _, m := range responses {
+		if _, err := parseObject(m.value); err != nil {
+			return fmt.Errorf("%q: %w", action.Clip(m.name, 80), err)
+		}
+	}
+	return err
+}
+
 // passInputs returns the inputResponses of r, as srv may see them.
 func (srv *server) passInputs(r *request, taskID string) (object, *action.Verdict) {
 	if !r.params.has("inputResponses") {
 		return nil, nil
 	}
-	responses, err := parseObject(r.params.get("inputResponses"))
-	if err != nil || len(responses) > maxAsks {
-		return nil, new(denial(fmt.Sprintf("inputResponses must be an object of at most %d responses", maxAsks)))
-	}
+	responses := r.params.child("inputResponses")
 	for i, m := range responses {
-		response, err := parseObject(m.value)
-		if err != nil {
-			return nil, new(denial(fmt.Sprintf("bad input response %q: %v", action.Clip(m.name, 80), err)))
-		}
+		response := responses.child(m.name)
 		method := answeredMethod(response)
 		in := srv.session.inputs.take(srv.inputKey(taskID, m.name))
 		if in == nil || in.method != method { // a client may answer what nobody asked
@@ -192,7 +198,6 @@ func (srv *server) passInputs(r *request, taskID string) (object, *action.Verdic
 				return nil, &in.rule.Verdict
 			}
 		}
-		response = slices.DeleteFunc(response, func(m member) bool { return m.name == "_meta" })
 		released, refusal := srv.session.release(r.ctx, in.rule, method, success(response))
 		if refusal != nil {
 			return nil, refusal

@@ -151,6 +151,9 @@ func (s *session) loadTools(r *request) (*catalog, error) {
 	for _, offer := range plan.Tools {
 		if e := offered[offerKey{offer.Server, offer.Name}]; e != nil {
 			e.hidden = false
+			if offer.Reshaped { // clients refuse a result that no longer fits its schema
+				e.definition = e.definition.without("outputSchema")
+			}
 		}
 	}
 	for _, offer := range plan.Held {

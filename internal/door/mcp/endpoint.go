@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy"
 )
 
 // endpoint is a server that speaks streamable HTTP.
@@ -32,7 +33,7 @@ type endpoint struct {
 }
 
 func httpDialer(config action.Server) (func(*connection) (link, error), error) {
-	address, err := expand(config.URL)
+	address, err := policy.Expand(config.URL)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func httpDialer(config action.Server) (func(*connection) (link, error), error) {
 	}
 	header := http.Header{"Accept": {"application/json, " + eventStream}}
 	for name, value := range config.Headers {
-		if value, err = expand(value); err != nil {
+		if value, err = policy.Expand(value); err != nil {
 			return nil, err
 		}
 		header.Set(name, value)

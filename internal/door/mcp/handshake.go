@@ -23,6 +23,9 @@ var revisions = []string{stateless, "2025-11-25", "2025-06-18", "2025-03-26", "2
 
 // check refuses a request that breaks the rules of its revision.
 func (r *request) check() *message {
+	if err := checkInputs(r.params.get("inputResponses")); err != nil {
+		return failure(codeInvalidParams, "bad inputResponses: %v", err)
+	}
 	if refusal := r.checkHeaders(); refusal != nil || r.version == "" {
 		return refusal
 	}
@@ -90,27 +93,21 @@ func (s *session) initialize(r *request) *message {
 	return success(result)
 }
 
-// discover succeeds only if every server that is up speaks the revision. Otherwise the client falls
+// discover succeeds only if every server speaks the revision. Otherwise the client falls
 // back to initialize, which all of them may know.
 func (s *session) discover(r *request) *message {
 	answers := each(s.servers, func(srv *server) *message { return srv.relay(r, nil) })
 	shared := slices.Clone(revisions)
 	for _, a := range answers {
-		if a.failed() && a.code() != codeInternal {
+		if a.failed() {
 			return a
 		}
-		if !a.failed() {
-			theirs := a.result.list("supportedVersions")
-			shared = slices.DeleteFunc(shared, func(version string) bool {
-				return !slices.ContainsFunc(theirs, func(v []byte) bool { return unquote(v) == version })
-			})
-		}
+		theirs := a.result.list("supportedVersions")
+		shared = slices.DeleteFunc(shared, func(version string) bool {
+			return !slices.ContainsFunc(theirs, func(v []byte) bool { return unquote(v) == version })
+		})
 	}
-	answer := s.introduce(answers)
-	if answer.failed() {
-		return answer
-	}
-	result := answer.result.with("supportedVersions", encode(shared))
+	result := s.introduce(answers).result.with("supportedVersions", encode(shared))
 	if len(s.servers) > 1 {
 		result = result.with("_meta", object{{metaServer, s.gateway.info()}}.encode())
 	}

@@ -45,7 +45,7 @@ func split(data []byte, kind jsontext.Kind, each func(value []byte) error) error
 		return err
 	}
 	if token.Kind() != kind {
-		return fmt.Errorf("want a value that starts with %q", kind.String())
+		return fmt.Errorf("found %v where %v should be", token.Kind(), kind)
 	}
 	for next := dec.PeekKind(); next != '}' && next != ']'; next = dec.PeekKind() {
 		value, err := dec.ReadValue()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy"
 )
 
 // exitWait is how long a server gets at each step of being stopped. All of them fit in the second
@@ -75,28 +76,13 @@ func serverEnv(config action.Server) ([]string, error) {
 		return strings.HasPrefix(name, "LIDGATE_") && !forRun
 	})
 	for name, value := range config.Env {
-		value, err := expand(value)
+		value, err := policy.Expand(value)
 		if err != nil {
 			return nil, err
 		}
 		env = append(env, name+"="+value)
 	}
 	return env, nil
-}
-
-// expand replaces each ${VAR}. A lone $ is left alone, as passwords hold them.
-func expand(text string) (string, error) {
-	before, rest, found := strings.Cut(text, "${")
-	name, after, closed := strings.Cut(rest, "}")
-	if !found || !closed {
-		return text, nil
-	}
-	value, set := os.LookupEnv(name)
-	if !set {
-		return "", fmt.Errorf("the variable %s is not set", name)
-	}
-	after, err := expand(after)
-	return before + value + after, err
 }
 
 func startProcess(conn *connection, cmd *exec.Cmd) (link, error) {

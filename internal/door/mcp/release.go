@@ -115,7 +115,9 @@ func (w walk) answer(m *message) *message {
 // members walks a result or anything nested in it that the protocol defines.
 func (w walk) members(o object) (out object) {
 	for _, m := range o {
-		if value := w.member(m); value != nil {
+		if m.name == "content" && o.has("action") { // a filled form, whose keys are the user's data
+			out = append(out, member{m.name, w.visit(m.value)})
+		} else if value := w.member(m); value != nil {
 			out = append(out, member{m.name, value})
 		}
 	}

@@ -1,0 +1,103 @@
+package mcp
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+func TestUnreadableMessagesKeepTheirID(t *testing.T) {
+	deep := strings.Repeat("[", 200) + strings.Repeat("]", 200)
+	for _, c := range []struct{ text, id, why string }{
+		{`{"jsonrpc":"2.0","method":"m","params":{"a":"}\"","b":` + deep + `},"id":7}`, "7", "deeper than 128"},
+		{`{"jsonrpc":"2.0","id":"x","method":"m","Method":"n"}`, `"x"`, "twice"},
+		{`{"jsonrpc":"2.0","id":1,"method":"m","params":{"name":"a","n\u0061me":"b"}}`, "1", "twice"},
+		{`{"jsonrpc":"2.0","id":1,"method":"m","params":{},"param\u017f":{}}`, "1", "twice"},
+		{`{"jsonrpc":"2.0","id":1,"method":"m"} {}`, "1", "more text"},
+		{`{"jsonrpc":"2.0","id":1,"method":"m","params":[1]}`, "1", "should be"},
+		{`{"jsonrpc":"2.0","id":{},"method":"m"}`, "null", `"id" must be`},
+		{`{"id":1,"method":"m"}`, "1", `"2.0"`},
+		{`[]`, "null", "a batch must hold"},
+		{`hello`, "null", "invalid character"},
+	} {
+		m := parseFrame([]byte(c.text)).messages[0]
+		if m.unreadable == nil {
+			t.Errorf("%.80s was accepted", c.text)
+		} else if answer := m.complaint(); string(answer.id) != c.id || !strings.Contains(answer.err.text("message"), c.why) {
+			t.Errorf("%.80s got %s, want the id %s and %q", c.text, answer.encode(), c.id, c.why)
+		}
+	}
+}
+
+func TestLinesAsPeopleSaveThem(t *testing.T) {
+	var methods []string
+	text := "\uFEFF{\"jsonrpc\":\"2.0\",\"method\":\"a\"}\r\n\r\n{\"jsonrpc\":\"2.0\",\"method\":\"b\"}"
+	err := readLines(strings.NewReader(text), func(f frame) { methods = append(methods, f.messages[0].method) })
+	if err != nil || !slices.Equal(methods, []string{"a", "b"}) {
+		t.Errorf("got %q, %v", methods, err)
+	}
+}
+
+// A message that is accepted goes out as one line, which says what it said and reads back the same.
+func FuzzMessage(f *testing.F) {
+	f.Add(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","arguments":{"n":` + "\r\n" + `12345678901234567890}}}`)
+	f.Add(`[{"jsonrpc":"2.0","id":"x","result":{"a":[1,"\ud83d"]}},{"jsonrpc":"2.0","id":null,"error":{"code":1}}]`)
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, m := range parseFrame([]byte(text)).messages {
+			if m.unreadable != nil {
+				m = m.complaint()
+			}
+			line := m.encode()
+			if bytes.ContainsAny(line, "\r\n") || !json.Valid(line) {
+				t.Fatalf("%q is not one line of JSON", line)
+			}
+			if again := parseMessage(line); again.unreadable != nil || !bytes.Equal(again.encode(), line) {
+				t.Fatalf("%q reads back as %q, %v", line, again.encode(), again.unreadable)
+			}
+			sent, err := action.DecodeObject([]byte(text))
+			if params, has := sent["params"]; err == nil && has && m.method != "" {
+				if got, _ := action.DecodeObject(line); !reflect.DeepEqual(got["params"], params) {
+					t.Fatalf("the params of %q became %q", text, line)
+				}
+			}
+		}
+	})
+}
+
+// However a server lays out its events, the message in them arrives whole.
+func FuzzEvents(f *testing.F) {
+	f.Add("hello", "a comment", true)
+	f.Add(strings.Repeat("long", 5000), strings.Repeat("data: {}", 1000), false)
+	f.Fuzz(func(t *testing.T, text, comment string, crlf bool) {
+		text, comment = strings.ToValidUTF8(text, ""), strings.NewReplacer("\n", "", "\r", "").Replace(comment)
+		body := "id: 1\ndata:\n\nevent: message\ndata: {\"jsonrpc\":\"2.0\",\n:" + comment +
+			"\ndata:\"method\":\"m\",\"params\":{\"t\":" + string(quote(text)) + "}}\nid: 2\n\n"
+		if crlf {
+			body = strings.ReplaceAll(body, "\n", "\r\n")
+		}
+		var got []string
+		var stream events
+		stream.read(strings.NewReader(body), func(f frame) { got = append(got, f.messages[0].params.text("t")) })
+		if !slices.Equal(got, []string{text}) || stream.lastID != "2" {
+			t.Fatalf("got %q and the id %q", got, stream.lastID)
+		}
+	})
+}
+
+func FuzzHeader(f *testing.F) {
+	for _, seed := range []string{"plain", " padded ", "a\r\nInjected: 1", "世界", "=?base64?literal?="} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		header := encodeHeader(value)
+		back, ok := decodeHeader(header)
+		if !ok || back != value || strings.ContainsFunc(header, func(r rune) bool { return r < ' ' || r > '~' }) {
+			t.Fatalf("%q became %q, and then %q", value, header, back)
+		}
+	})
+}
