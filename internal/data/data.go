@@ -3,11 +3,13 @@
 package data
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/inspect/sql"
 )
 
 // Refusal says why a statement or call may not run.
@@ -18,57 +20,146 @@ type Refusal struct {
 	Reason    string
 }
 
-// Source says where a database's schema comes from: a DDL file, a live database, or neither.
-type Source struct {
-	Dialect string // "postgres", "mysql" or "sqlite"
-	File    string
-	URL     string // postgres://, mysql:// or sqlite:
+func outside(format string, args ...any) *Refusal {
+	return &Refusal{Unmatched: true, Reason: action.Clip(fmt.Sprintf(format, args...), 600)}
 }
 
-// Database is a dialect and a schema. It is safe for concurrent use.
-type Database struct{ source Source }
+func denied(format string, args ...any) *Refusal {
+	return &Refusal{Reason: action.Clip(fmt.Sprintf(format, args...), 600)}
+}
 
-// Open checks the dialect and does no I/O: the schema is read when a statement first needs it.
-func Open(source Source) (*Database, error) { return &Database{source}, nil }
+// The operations that are not kinds of statement.
+const (
+	several    = "several"
+	unparsable = "unparsable"
+)
 
-// Load reads the schema now, for a caller that wants to report a bad one early.
-func (db *Database) Load(ctx context.Context) error { return nil }
+var (
+	ordinaryOperations = []string{sql.Select, sql.Insert, sql.Update, sql.Delete, sql.Create, sql.Alter, sql.Drop, sql.Truncate}
+	namedOperations    = []string{
+		sql.Admin, sql.Attach, sql.Call, sql.Cascade, sql.Copy, sql.Explain, sql.File, sql.Pragma, sql.Set, sql.Show,
+		sql.Transaction, several, unparsable,
+	}
+)
 
-// Judgement is what Statement finds.
-type Judgement struct {
-	// SQL is what runs. It is empty after a refusal.
-	SQL     string
-	Changed bool
-	// Tables and Columns ("table.column") are all that the statement reads or writes, and Written
-	// the tables that it changes or alters. They are sorted, and filled after a refusal too.
-	Tables, Columns, Written []string
-	Effect                   action.Effect
-	// Bulk is set for bulk destruction.
-	Bulk    bool
-	Refusal *Refusal
+// CheckOperation checks an entry of data_access.operations.
+func CheckOperation(name string) error {
+	known := slices.Concat(ordinaryOperations, namedOperations)
+	if slices.Contains(known, strings.ToLower(name)) {
+		return nil
+	}
+	return fmt.Errorf("the operation %q is not one of %s", name, strings.Join(known, ", "))
 }
 
 // AnyTable is the grant of a rule that has no data_access: every table and ordinary operation.
 func AnyTable() action.DataAccess {
-	return action.DataAccess{Tables: []string{"*"}, Operations: []string{"select", "insert", "update", "delete", "create", "alter", "drop", "truncate"}}
+	return action.DataAccess{Tables: []string{"*"}, Operations: slices.Clone(ordinaryOperations)}
 }
 
-// Statement rewrites one SQL statement to fit the grants, and judges what would run. Grants add
-// up, while all of their masks and row filters apply. A maxRows of 0 sets no limit.
-func Statement(ctx context.Context, db *Database, text string, grants []action.DataAccess, maxRows int) Judgement {
-	return Judgement{Effect: action.Writes, Refusal: &Refusal{Reason: "SQL cannot be judged yet"}}
+// entries are entries of data_access.
+type entries []action.DataAccess
+
+func (es entries) where(keep func(action.DataAccess) bool) entries {
+	var kept entries
+	for _, e := range es {
+		if keep(e) {
+			kept = append(kept, e)
+		}
+	}
+	return kept
 }
 
-// Arguments checks the tables and fields that a call's arguments name, for a tool without SQL.
-func Arguments(args map[string]any, grants []action.DataAccess) (tables, columns []string, refusal *Refusal) {
-	return nil, nil, &Refusal{Reason: "data_access cannot be judged yet"}
+func (es entries) allowing(op string) entries {
+	return es.where(func(e action.DataAccess) bool {
+		return len(e.Operations) == 0 && op == sql.Select ||
+			slices.ContainsFunc(e.Operations, func(named string) bool { return strings.EqualFold(named, op) })
+	})
 }
 
-// Cuts reports whether Result would change or withhold anything under these grants.
-func Cuts(grants []action.DataAccess) bool { return len(grants) > 0 }
+// allFields reports whether some entry lets every field be seen.
+func (es entries) allFields() bool {
+	return slices.ContainsFunc(es, func(e action.DataAccess) bool { return len(e.Fields) == 0 || slices.Contains(e.Fields, "*") })
+}
 
-// Result cuts a JSON result, of a tool without SQL, to the granted fields and masks it. tables is
-// what Arguments returned. An error says why the result is withheld, and is fit to show the agent.
-func Result(result json.RawMessage, tables []string, grants []action.DataAccess) (json.RawMessage, error) {
-	return nil, errors.New("results cannot be cut yet")
+func (es entries) shows(field string) bool {
+	return slices.ContainsFunc(es, func(e action.DataAccess) bool { return len(e.Fields) == 0 || matchAny(e.Fields, field) })
+}
+
+func (es entries) masks(field string) bool {
+	return slices.ContainsFunc(es, func(e action.DataAccess) bool { return matchAny(e.Mask, field) })
+}
+
+func (es entries) hasMasks() bool {
+	return slices.ContainsFunc(es, func(e action.DataAccess) bool { return len(e.Mask) > 0 })
+}
+
+// restrict reports whether any entry shows less than a whole table.
+func (es entries) restrict() bool {
+	return slices.ContainsFunc(es, func(e action.DataAccess) bool {
+		return len(e.Mask)+len(e.Where) > 0 || !(entries{e}).allFields()
+	})
+}
+
+// fieldList names the fields that may be seen, for a refusal.
+func (es entries) fieldList() string {
+	var fields []string
+	for _, e := range es {
+		fields = append(fields, e.Fields...)
+	}
+	return strings.Join(sorted(fields), ", ")
+}
+
+// filters returns every row filter, in a fixed order.
+func (es entries) filters() []sql.Filter {
+	var filters []sql.Filter
+	for _, e := range es {
+		for column, value := range e.Where {
+			f := sql.Filter{Column: column, Values: []any{value}}
+			switch list := value.(type) {
+			case []any:
+				f.Values = list
+			case []string:
+				f.Values = nil
+				for _, s := range list {
+					f.Values = append(f.Values, s)
+				}
+			}
+			filters = append(filters, f)
+		}
+	}
+	order := func(a, b sql.Filter) int { return strings.Compare(fmt.Sprintf("%#v", a), fmt.Sprintf("%#v", b)) }
+	slices.SortFunc(filters, order)
+	return slices.CompactFunc(filters, func(a, b sql.Filter) bool { return order(a, b) == 0 })
+}
+
+// checkFilters refuses a row filter whose value is missing, or cannot be written in SQL.
+func checkFilters(filters []sql.Filter) *Refusal {
+	for _, f := range filters {
+		for _, value := range f.Values {
+			if !sql.IsValue(value) {
+				return denied("the caller has no string, number or boolean for the row filter on %q", f.Column)
+			}
+		}
+	}
+	return nil
+}
+
+// match matches a name or glob in any letter case.
+func match(pattern, name string) bool {
+	if !strings.ContainsAny(pattern, `*?[\`) {
+		return strings.EqualFold(pattern, name)
+	}
+	// To path.Match a slash is special, and here it is not.
+	plain := func(s string) string { return strings.ReplaceAll(action.FoldCase(s), "/", "\x00") }
+	matched, _ := path.Match(plain(pattern), plain(name))
+	return matched || pattern == name
+}
+
+func matchAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return match(pattern, name) })
+}
+
+func sorted(list []string) []string {
+	slices.Sort(list)
+	return slices.Compact(list)
 }

@@ -1,0 +1,292 @@
+package sql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// column is a column as a query sees it.
+type column struct {
+	name string
+	// ref and base are set for a table's own column.
+	ref  *Ref
+	base string
+	// shownBy is the relation whose name qualifies it. A column merged by USING has none.
+	shownBy *relation
+	// parts are the columns that it passes on from a * or merges: to name it is to name them.
+	parts []*column
+	// reads are the columns that it is computed from.
+	reads   []*column
+	named   bool
+	numeric bool
+}
+
+// relation is a table, a subquery or a join, as a query sees it.
+type relation struct {
+	name    string
+	columns []*column
+	// open is set when it has further columns, those of the unknown tables among them.
+	open    bool
+	unknown []*Ref
+	ref     *Ref
+	// members are the relations in sight: itself, or those that a join joins.
+	members []*relation
+}
+
+// scope is the names in sight at one level of a query.
+type scope struct {
+	outer *scope
+	from  []*relation
+	// aliases are outputs that a name may stand for when no input has it.
+	aliases []*column
+	// porous is set where engines or their versions differ on which level wins. A name found
+	// here then also counts as a read of what it would name further out.
+	porous bool
+	tables map[string]*commonTable
+	// noColumns hides the columns of all outer levels, but not their WITH.
+	noColumns bool
+}
+
+type commonTable struct {
+	*cte
+	scope   *scope
+	outputs *relation
+	started bool
+}
+
+// match is a column that a name may stand for. With no column, the relation is open.
+type match struct {
+	column   *column
+	relation *relation
+}
+
+// lookup returns all that path may stand for. It stops at the first level that surely has it.
+func (r *resolver) lookup(s *scope, path []string) (matches []match) {
+	name := last(path)
+	for ; s != nil && !s.noColumns; s = s.outer {
+		relations := s.from
+		if len(path) > 1 {
+			relations = r.named(s, path[len(path)-2])
+		}
+		found := r.among(relations, name)
+		sure := len(found) > 0 && found[0].column != nil
+		if !sure && len(path) == 1 {
+			for _, c := range r.columnsNamed(s.aliases, name) {
+				found, sure = append(found, match{column: c}), true
+			}
+		}
+		matches = append(matches, found...)
+		// A qualified name goes on outwards only in engines that let an outer namesake supply it.
+		settled := len(path) == 2 && len(relations) > 0 && (r.dialect == Postgres || len(found) > 0)
+		if (sure || settled) && !s.porous && len(path) < 3 {
+			break
+		}
+	}
+	return matches
+}
+
+func (r *resolver) named(s *scope, name string) (found []*relation) {
+	for _, from := range s.from {
+		r.spend(len(from.members))
+		for _, member := range from.members {
+			if r.dialect.same(member.name, name) {
+				found = append(found, member)
+			}
+		}
+	}
+	return found
+}
+
+func (r *resolver) columnsNamed(columns []*column, name string) (found []*column) {
+	r.spend(len(columns))
+	for _, c := range columns {
+		if r.dialect.same(c.name, name) {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
+// among finds name at one level: a listed column, else a system column, else any open relation.
+func (r *resolver) among(relations []*relation, name string) (found []match) {
+	for _, rel := range relations {
+		for _, c := range r.columnsNamed(rel.columns, name) {
+			found = append(found, match{column: c})
+		}
+	}
+	if found != nil {
+		return found
+	}
+	system := slices.Contains(r.dialect.systemColumns(), r.dialect.key(name))
+	for _, rel := range relations {
+		for _, member := range rel.members {
+			if member.open {
+				found = append(found, match{relation: member})
+			} else if system && member.ref != nil {
+				// It is a match only of the open kind, since a view or a join may not have it.
+				found = append(found, match{relation: &relation{unknown: []*Ref{member.ref}}})
+			}
+		}
+	}
+	return found
+}
+
+// columnsOf turns matches into columns. guess is set when an unknown table is one of several.
+func columnsOf(matches []match, name string) (columns []*column, guess bool) {
+	for _, m := range matches {
+		if m.column != nil {
+			columns = append(columns, m.column)
+			continue
+		}
+		guess = guess || len(matches) > 1 && m.relation.open
+		for _, ref := range m.relation.unknown {
+			c := &column{name: name, ref: ref, base: name}
+			if m.relation.open && m.relation.ref != ref {
+				c = &column{name: name, parts: []*column{c}}
+			}
+			columns = append(columns, c)
+		}
+	}
+	return columns, guess
+}
+
+// use records a read or write of c.
+func (r *resolver) use(c *column, u Use) {
+	r.spend(1)
+	if c.ref != nil {
+		u.Column, u.clause = c.base, r.clause
+		c.ref.Uses = append(c.ref.Uses, u)
+	}
+	if !u.Star && !c.named {
+		c.named = true
+		for _, part := range c.parts {
+			r.use(part, Use{pos: nowhere, Guess: u.Guess})
+		}
+	}
+}
+
+// useAll records a read of each column of rel.
+func (r *resolver) useAll(rel *relation, u Use) []*column {
+	columns := slices.Clone(rel.columns)
+	for _, ref := range rel.unknown {
+		columns = append(columns, &column{ref: ref, base: All})
+	}
+	for _, c := range columns {
+		r.use(c, u)
+	}
+	return columns
+}
+
+// rows finds the relations that the qualifier of t.* may stand for.
+func (r *resolver) rows(s *scope, path []string) (found []*relation) {
+	if len(path) == 0 {
+		return s.from
+	}
+	for ; s != nil && !s.noColumns && (found == nil || len(path) > 1); s = s.outer {
+		found = append(found, r.named(s, last(path))...)
+	}
+	return found
+}
+
+// reference resolves a column's name in an expression.
+func (r *resolver) reference(s *scope, e *expr) {
+	name := last(e.path)
+	matches := r.lookup(s, e.path)
+	columns, guess := columnsOf(matches, name)
+	for _, c := range columns {
+		r.use(c, Use{pos: e.pos, Guess: guess})
+	}
+	e.reads = columns
+	listed := slices.ContainsFunc(matches, func(m match) bool { return m.column != nil })
+	if r.dialect == Postgres && !listed && len(e.path) <= 2 && r.wholeRow(s, e, len(matches) > 0) {
+		return
+	}
+	switch {
+	case len(matches) > 0:
+	case e.orString:
+		e.kind, e.text = stringExpr, name
+		r.quotedStrings = append(r.quotedStrings, e.pos)
+	case r.dialect == SQLite && len(e.path) == 1 && (lower(name) == "true" || lower(name) == "false"):
+		e.kind, e.text = constantExpr, lower(name)
+	default:
+		r.fail("the column %q %w", clip(strings.Join(e.path, ".")), ErrUnknown)
+	}
+}
+
+// wholeRow resolves PostgreSQL's use of a table's name for its row, as in to_jsonb(t).
+func (r *resolver) wholeRow(s *scope, e *expr, maybeColumn bool) bool {
+	if len(e.path) == 2 && maybeColumn {
+		return false
+	}
+	relations := r.rows(s, e.path)
+	for _, rel := range relations {
+		e.reads = append(e.reads, r.useAll(rel, Use{pos: nowhere})...)
+	}
+	return len(relations) > 0
+}
+
+// distinctNames refuses, for MySQL, names that one server tells apart and another does not:
+// table names by letter case, and any names by accents or the case of letters beyond ASCII.
+func (r *resolver) distinctNames() {
+	r.noTwins(r.relationNames, action.FoldCase)
+	var names []string
+	ascii := true
+	for _, t := range r.tokens {
+		if t.kind == wordToken || t.kind == quotedToken {
+			name := t.name(MySQL)
+			names, ascii = append(names, lower(name)), ascii && isASCII(name)
+			if strings.TrimSpace(name) != name {
+				r.fail("the name %q starts or ends with a space", clip(name))
+			}
+		}
+	}
+	for _, ref := range r.Refs {
+		for _, c := range ref.Columns {
+			names, ascii = append(names, lower(c.Name)), ascii && isASCII(c.Name)
+		}
+	}
+	if !ascii {
+		r.noTwins(names, withoutAccents)
+	}
+}
+
+func (r *resolver) noTwins(names []string, fold func(string) string) {
+	seen := map[string]string{}
+	for _, name := range names {
+		if other, ok := seen[fold(name)]; ok && other != name {
+			r.fail("servers differ on whether %q and %q are one name; spell them alike, or more differently", clip(other), clip(name))
+		}
+		seen[fold(name)] = name
+	}
+}
+
+func isASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII })
+}
+
+func withoutAccents(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Mn, r) {
+			return -1
+		}
+		return r
+	}, strings.ReplaceAll(action.FoldCase(norm.NFD.String(name)), "ß", "s"))
+}
+
+func (r *resolver) fail(format string, args ...any) {
+	if r.Unresolved == nil {
+		r.Unresolved = fmt.Errorf(format, args...)
+	}
+}
+
+func (r *resolver) spend(work int) {
+	if *r.work += work + 1; *r.work > maxWork {
+		refuse("it has too many tables and columns to resolve")
+	}
+}
