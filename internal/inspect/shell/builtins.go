@@ -7,7 +7,9 @@ import (
 
 func builtins() []program {
 	return []program{
-		{names: ": true false echo pwd type help jobs dirs times shift break continue return umask caller", builtin: true},
+		{names: ": true false echo pwd type help dirs times shift break continue return umask caller", builtin: true},
+		{names: "jobs", builtin: true, wraps: asArgv},
+		{names: "--", wraps: asArgv}, // what the parser makes of "time --"
 		{names: "exit", builtin: true, more: exit},
 		{names: "cd chdir pushd popd", builtin: true, more: changeFolder},
 		{names: "test [", builtin: true, more: test},
@@ -39,7 +41,7 @@ func builtins() []program {
 		{names: "exec", pure: true, wraps: asArgv, values: "-a", unsafe: "-a", more: func(c *call) {
 			if len(c.operands) == 0 {
 				c.Builtin = true
-				c.w.stdinMoved = c.w.stdinMoved || c.scope.stdin != input{}
+				c.w.stdinMoved = c.w.stdinMoved || c.scope.stdin.stream || c.scope.stdin.text != nil
 			}
 			c.unwrap(c.operands)
 		}},
@@ -78,7 +80,10 @@ func changeFolder(c *call) {
 func test(c *call) {
 	for i, word := range c.Argv {
 		c.w.subscript(word)
-		if i > 0 && has("-v -R", c.Argv[i-1].value) && (word.Unknown || strings.Contains(word.value, "[")) {
+		if word.Splits {
+			c.ReadsOnly, c.Builtin = false, false
+		}
+		if i > 0 && (has("-v -R", c.Argv[i-1].value) || c.Argv[i-1].value == hole) && (word.Unknown || strings.Contains(word.value, "[")) {
 			c.w.unknown("%s -v may run a command in a subscript", c.name)
 		}
 	}
@@ -90,6 +95,7 @@ func setsOption(c *call) {
 	}
 	if c.doubtful && len(c.operands) > 1 {
 		c.ReadsOnly, c.Builtin = false, false
+		c.w.subscript(c.operands[1])
 	}
 }
 

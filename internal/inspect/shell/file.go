@@ -131,7 +131,7 @@ func (w *walker) breaker(f File, some bool) {
 	}
 	switch {
 	case w.Breaker != "":
-	case f.Op == action.Write && isDisk(name, f.Glob):
+	case f.Op == action.Write && isDisk(name, f.Glob && !some):
 		w.Breaker = "it writes to the disk device " + name
 	case f.Op != action.Delete || some:
 	case !f.Tree && !strings.HasSuffix(name, "**"):

@@ -3,6 +3,8 @@ package shell
 import (
 	"slices"
 	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
 )
 
 // The words of find's expression that take one more, and those that leave no file out.
@@ -35,6 +37,12 @@ func find(c *call) {
 	s.branches = slices.ContainsFunc(words, func(w Word) bool { return has("-o -or , ! -not", w.value) })
 	for len(words) > 0 {
 		words = s.step(words[0], words[1:])
+	}
+	c.w.found = nil
+	if c.ReadsOnly && !slices.ContainsFunc(c.Argv, func(w Word) bool { return has(findRuns, w.value) || has("-printf -ls", w.value) }) {
+		for _, root := range s.roots {
+			c.w.found = append(c.w.found, s.found(root))
+		}
 	}
 }
 
@@ -86,7 +94,7 @@ func (s *search) test(name string, value Word) {
 // found returns the word that {} stands for.
 func (s *search) found(root Word) Word {
 	word := literal(strings.TrimSuffix(root.value, hole) + hole)
-	word.some, word.assumed = s.some, root.assumed
+	word.some, word.assumed, word.named = s.some, root.assumed, true
 	if word.Prefix == "" {
 		word.Prefix = "." // find takes no root that starts with a dash
 	}
@@ -125,6 +133,14 @@ func (s *search) exec(action string, words []Word) []Word {
 	s.ReadsOnly = s.ReadsOnly && !slices.ContainsFunc(words[:end], Word.mayBeOption)
 	s.scope, s.some = sc, true
 	return words[min(end+1, len(words)):]
+}
+
+// listed returns the names that the statement just walked prints, if it is a find that prints nothing else.
+func (w *walker) listed(stmt *syntax.Stmt) []Word {
+	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 && call.Args[0].Lit() == "find" && len(w.functions) == 0 {
+		return w.found
+	}
+	return nil
 }
 
 func fd(c *call) {

@@ -82,6 +82,11 @@ func inlineCode(c *call) {
 		for _, line := range startedBy(text.value, has("perl ruby php", c.name)) {
 			c.w.namedIn(line, c.scope)
 		}
+		for remover := range strings.FieldsSeq("rmtree rmSync rm_rf remove_tree") {
+			for _, rest := range strings.Split(text.value, remover)[1:] {
+				c.touch(literal(leadingStrings(rest)), 'd', true)
+			}
+		}
 	}
 	if has("perl ruby", c.name) && c.any("-i") {
 		for _, name := range c.operands {

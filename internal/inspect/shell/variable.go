@@ -107,7 +107,9 @@ func (w *walker) assign(name string, value Word, number bool, sc scope) (steers 
 	if w.guessing() {
 		w.values[name] = value
 	}
-	w.subscript(value)
+	if w.subscript(value); has("RANDOM SRANDOM OPTIND HISTCMD SECONDS", name) { // integers from the start
+		w.computed = append(w.computed, name)
+	}
 	switch {
 	case has(expandedVariables, name) && strings.ContainsAny(value.value, "$`"+hole), has("BASH_CMDS BASH_ALIASES", name), strings.HasPrefix(name, "BASH_FUNC_"):
 		w.unknown("the shell runs what is in $%s", name)
@@ -180,6 +182,9 @@ func (w *walker) declare(d *syntax.DeclClause, sc scope) {
 		if !a.Naked {
 			w.set(a.Name.Value, value, number, sc)
 		}
+		if a.Value != nil && value.Unknown && slices.ContainsFunc(argv[1:], func(o Word) bool { return o.value != "" && o.value[0] == '-' && strings.ContainsAny(o.value, "aA") }) {
+			w.unknown("bash expands again the text that the array %s gets", a.Name.Value)
+		}
 		argv = append(argv, literal(a.Name.Value))
 	}
 	w.run(argv, sc)
@@ -210,7 +215,11 @@ func (w *walker) operand(parts []syntax.WordPart, sc scope) {
 		if strings.ContainsAny(s, "$`"+hole) {
 			w.unknown("arithmetic on %s may run a command", literal(s).Text)
 		}
-		w.computed = append(w.computed, strings.FieldsFunc(s, func(r rune) bool { return !syntax.ValidName("_" + string(r)) })...)
+		for name := range strings.FieldsFuncSeq(s, func(r rune) bool { return !syntax.ValidName("_" + string(r)) }) {
+			if syntax.ValidName(name) {
+				w.computed = append(w.computed, name)
+			}
+		}
 	}
 	for _, part := range parts {
 		switch p := part.(type) {

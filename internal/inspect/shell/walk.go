@@ -21,6 +21,7 @@ type walker struct {
 	textual      map[string]bool // variables that may hold more than a number
 	computed     []string        // variables used in arithmetic
 	exported     []string        // lasting variables that change what runs
+	found        []Word          // what the latest find lists
 	stdinMoved   bool            // exec has replaced the shell's own input
 	guessable    bool            // a walk with guessed values might find more
 	values       map[string]Word // the guesses
@@ -64,8 +65,9 @@ func (sc scope) typed(node syntax.Node) string {
 
 // input is a command's standard input. The zero value is the caller's own.
 type input struct {
-	stream bool  // another command writes it
-	text   *Word // what it holds, if that is in the line
+	stream bool   // another command writes it
+	found  []Word // what it holds, if find writes it
+	text   *Word  // what it holds, if that is in the line
 }
 
 // outcome holds the folders that the shell may be in after a command succeeds, and after it fails.
@@ -116,7 +118,8 @@ func (w *walker) parse(text string, sc scope) outcome {
 
 // script walks a word that the program named by runs as shell code.
 func (w *walker) script(code Word, by string, sc scope) outcome {
-	if !code.Known() && !sc.remote {
+	// Like a script file, the name of a file is on the disk and not in the line.
+	if !code.Known() && !code.named && !sc.remote {
 		w.unknown("%s runs text that is not known yet", by)
 	}
 	return w.parse(code.value, sc)
@@ -245,7 +248,7 @@ func (w *walker) binary(c *syntax.BinaryCmd, sc scope) outcome {
 		return w.statement(c.Y, sc.in(left.failed)).with(outcome{ok: left.ok})
 	}
 	piped := sc
-	piped.stdin = input{stream: true}
+	piped.stdin = input{stream: true, found: w.listed(c.X)}
 	if text, known := w.output(c.X, sc); known {
 		piped.stdin.text = &text
 	}

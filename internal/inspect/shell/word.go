@@ -2,6 +2,7 @@ package shell
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
@@ -179,7 +180,7 @@ func (w *walker) words(typed []*syntax.Word, sc scope) []Word {
 		const most = 1024
 		count := 0
 		for one, err := range expand.BracesSeq(nil, &braced) {
-			if count++; err != nil || count > most {
+			if count++; err != nil || count > most || makesVariable(one) {
 				w.nested(word, sc)
 				f.unknown(sc.typed(word), true)
 				f.end()
@@ -189,6 +190,25 @@ func (w *walker) words(typed []*syntax.Word, sc scope) []Word {
 		}
 	}
 	return f.done
+}
+
+// makesVariable reports whether braces have changed what a $ means, as in {$,}x and $x{y,z}.
+func makesVariable(word *syntax.Word) bool {
+	open := false
+	for _, part := range word.Parts {
+		switch p := part.(type) {
+		case *syntax.Lit:
+			if strings.Contains(p.Value, "$") || open && p.Value != "" && syntax.ValidName("_"+p.Value[:1]) {
+				return true
+			}
+			open = open && p.Value == ""
+		case *syntax.ParamExp:
+			open = p.Short
+		default:
+			open = false
+		}
+	}
+	return false
 }
 
 // joinLiterals undoes the cuts that braces leave, so that {~,x}/y starts with a tilde.
@@ -210,10 +230,6 @@ func (w *walker) field(f *fields, word *syntax.Word, sc scope) {
 		case i == 0:
 			f.bare(w.tilde(f, lit.Value, len(word.Parts) == 1, sc))
 		default:
-			// Braces can make a variable of text that had none: {$,}x.
-			if before, ok := word.Parts[i-1].(*syntax.Lit); ok && strings.HasSuffix(before.Value, "$") {
-				f.unknown("", true)
-			}
 			f.bare(lit.Value)
 		}
 	}
@@ -250,7 +266,7 @@ func (w *walker) tilde(f *fields, text string, whole bool, sc scope) string {
 		return text
 	}
 	value, known := Word{}, false
-	switch w.guessable = w.guessable || name != "~"; {
+	switch {
 	case name == "~":
 		value, known = w.variable("HOME", sc)
 	case name == "~+":
@@ -261,6 +277,7 @@ func (w *walker) tilde(f *fields, text string, whole bool, sc scope) string {
 	if known && !value.assumed {
 		f.quoted(value.value)
 	} else {
+		w.guessable = true
 		f.unknown(name, false)
 	}
 	return text[len(name):]
@@ -359,6 +376,9 @@ func (w *walker) document(r *syntax.Redirect, sc scope) Word {
 		return literal("")
 	}
 	raw := strings.ContainsAny(sc.typed(r.Word), `'"\`)
+	if !raw && endsEarly(sc.typed(r.Hdoc), sc.typed(r.Word), r.Op == syntax.DashHdoc) {
+		w.unknown("shells differ on where the here-document ends")
+	}
 	f := fields{started: true}
 	for _, part := range r.Hdoc.Parts {
 		if lit, ok := part.(*syntax.Lit); !ok {
@@ -371,4 +391,13 @@ func (w *walker) document(r *syntax.Redirect, sc scope) Word {
 	}
 	f.end()
 	return f.done[0]
+}
+
+// endsEarly reports whether bash ends a here-document at another line than the parser did. Bash
+// joins continued lines first, and pays no heed to an open substitution.
+func endsEarly(body, delimiter string, tabs bool) bool {
+	lines := strings.Split(strings.NewReplacer(`\\`, "..", "\\\n", "").Replace(body), "\n")
+	return slices.ContainsFunc(lines[:len(lines)-1], func(line string) bool {
+		return line == delimiter || tabs && strings.TrimLeft(line, "\t") == delimiter
+	})
 }

@@ -154,12 +154,20 @@ func (c *call) fedWords() []Word {
 			var f fields
 			f.split(strings.NewReplacer(`'`, "", `"`, "", "\x00", " ").Replace(text.value))
 			f.end()
+			if c.any("-I -i --replace") { // these take a whole line
+				return []Word{joined(f.done)}
+			}
 			return f.done
 		}
 	}
-	fed := unknownWords()
-	fed.fed = true
-	return []Word{fed}
+	fed := slices.Clone(c.scope.stdin.found)
+	if len(fed) == 0 || c.any("-a --arg-file -d --delimiter") {
+		fed = []Word{unknownWords()}
+	}
+	for i := range fed {
+		fed[i].fed = !fed[i].named
+	}
+	return fed
 }
 
 // replace puts with in the place of mark, in each word that holds it.
@@ -171,7 +179,7 @@ func replace(words []Word, mark string, with Word) []Word {
 			words[i] = with
 		case mark != "" && strings.Contains(word.value, mark):
 			words[i] = literal(strings.ReplaceAll(word.value, mark, with.value))
-			words[i].fed = with.fed
+			words[i].fed, words[i].named = with.fed, with.named && word.Known()
 		}
 		if words[i].Unknown {
 			words[i].Text = word.Text
@@ -196,9 +204,10 @@ func xargs(c *call) {
 		} else if mark.value == "" {
 			mark.value = "{}"
 		}
-		one := joined(fed)
-		one.fed = one.Unknown
-		c.unwrap(replace(argv, mark.value, one))
+		for _, one := range fed {
+			one.Splits = false
+			c.unwrap(replace(argv, mark.value, one))
+		}
 	}
 }
 
