@@ -1,0 +1,251 @@
+package sandbox
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A mount sits on a name only until the host removes that name or renames a file over it, as many
+// editors do to save. So each folder on the way to a mask is watched, and the mask put back.
+
+// masks keeps the Hidden and ReadOnly paths in the host's folders covered.
+type masks struct {
+	box *Sandbox
+
+	mu sync.Mutex
+	// inotify is -1 until there is something to watch. events is a copy of it, for reading.
+	inotify int
+	events  *os.File
+	// folders maps each watch to the paths, inside, of its folder.
+	folders map[int32]map[string]bool
+	// below maps a path inside to the masks at or below it.
+	below   map[string][]*mask
+	byPath  map[string]*mask
+	stopped bool
+}
+
+// mask is one covered path.
+type mask struct {
+	path string
+	kind Kind
+	// in is the host's folder that shows it.
+	in    *node
+	attrs uint64
+}
+
+func newMasks(s *Sandbox) *masks {
+	return &masks{box: s, inotify: -1, folders: map[int32]map[string]bool{}, below: map[string][]*mask{}, byPath: map[string]*mask{}}
+}
+
+func (m *masks) watchTree() error {
+	for _, n := range m.box.tree.nodes {
+		in := n.parent
+		restricts := n.Kind == Hidden || n.Kind == ReadOnly && n.Source == "" && in.writable()
+		if restricts && in.bound() && !within(n.Path, "/proc") {
+			if err := m.watch(m.add(&mask{n.Path, n.Kind, in, n.attrs()})); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (m *masks) add(k *mask) *mask {
+	if known := m.byPath[k.path]; known != nil {
+		if k.kind == Hidden {
+			known.kind = Hidden
+		}
+		return known
+	}
+	m.byPath[k.path] = k
+	for file := k.path; file != k.in.Path; file = path.Dir(file) {
+		m.below[file] = append(m.below[file], k)
+	}
+	return k
+}
+
+// watch watches the folders on the way to a mask, from the top, as far as they exist.
+func (m *masks) watch(k *mask) (err error) {
+	if m.inotify < 0 {
+		if m.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
+			return watchError(k, err)
+		}
+	}
+	for end := len(k.in.Path); end < len(k.path); end++ {
+		if k.path[end] != '/' {
+			continue
+		}
+		dir := k.path[:end]
+		id, err := unix.InotifyAddWatch(m.inotify, k.in.host+k.in.below(dir), unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR)
+		if gone(err) {
+			break
+		} else if err != nil {
+			return watchError(k, err)
+		}
+		if m.folders[int32(id)] == nil {
+			m.folders[int32(id)] = map[string]bool{}
+		}
+		m.folders[int32(id)][dir] = true
+	}
+	return nil
+}
+
+func gone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
+
+func watchError(k *mask, err error) error {
+	return fmt.Errorf("cannot watch %q to keep it covered: %w\n\thint: raise fs.inotify.max_user_instances and max_user_watches with sysctl", k.path, err)
+}
+
+// follow starts reading events, if there is anything to watch.
+func (m *masks) follow() error {
+	if m.inotify < 0 || m.events != nil {
+		return nil
+	}
+	fd, err := unix.FcntlInt(uintptr(m.inotify), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	m.events = os.NewFile(uintptr(fd), "inotify")
+	go func() {
+		buffer := make([]byte, 4096)
+		for {
+			n, err := m.events.Read(buffer)
+			if err == nil {
+				err = m.handle(buffer[:n])
+			}
+			if err != nil {
+				if !errors.Is(err, os.ErrClosed) {
+					m.box.abort(err)
+				}
+				return
+			}
+		}
+	}()
+	return nil
+}
+
+func (m *masks) handle(events []byte) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for len(events) >= unix.SizeofInotifyEvent && !m.stopped {
+		id, flags := int32(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
+		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
+		name := string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))
+		events = events[end:]
+		var touched []*mask
+		for dir := range m.folders[id] {
+			touched = append(touched, m.below[dir+"/"+name]...)
+		}
+		if flags&unix.IN_Q_OVERFLOW != 0 {
+			for _, k := range m.byPath {
+				touched = append(touched, k)
+			}
+		}
+		if flags&unix.IN_IGNORED != 0 {
+			delete(m.folders, id)
+		}
+		for _, k := range touched {
+			if err := m.restore(k); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (m *masks) restore(k *mask) error {
+	covered, err := m.cover(k, false)
+	if report := m.box.spec.Remasked; covered && report != nil {
+		go report(k.path)
+	}
+	return err
+}
+
+// cover mounts a mask unless its path is gone or, without force, has a mount already.
+func (m *masks) cover(k *mask, force bool) (covered bool, err error) {
+	if err := m.watch(k); err != nil {
+		return false, err
+	}
+	target, err := m.box.view.open(k.path, unix.O_NOFOLLOW, unix.RESOLVE_NO_SYMLINKS)
+	if gone(err) || errors.Is(err, unix.EACCES) && m.underMask(k) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("cannot cover %q: %w", k.path, err)
+	}
+	defer closeFD(target)
+	if _, top := mountOf(target); top && !force {
+		return false, nil
+	}
+	var b batch
+	b.doing("cover", strconv.Quote(k.path))
+	if _, format, _ := inodeOf(target); k.kind == Hidden {
+		b.attach(b.copyTree(unix.AT_FDCWD, hiddenSource(format == unix.S_IFDIR), 0, attrReadOnly), target, "")
+	} else {
+		b.attach(b.copyTree(target, "", 0, k.attrs), target, "")
+	}
+	if err = m.box.init.run(&b); gone(err) {
+		return false, nil // replaced again meanwhile, which brings another event
+	}
+	return err == nil, err
+}
+
+// underMask says whether a hidden folder lies above a mask.
+func (m *masks) underMask(k *mask) bool {
+	for dir := path.Dir(k.path); dir != "/"; dir = path.Dir(dir) {
+		if above := m.byPath[dir]; above != nil && above.kind == Hidden {
+			return true
+		}
+	}
+	return false
+}
+
+// Mask covers a path of the running sandbox as Hidden or ReadOnly, and keeps it covered. The path
+// need not exist yet. One that lies in no folder of the host's needs no mask, and gets none.
+func (s *Sandbox) Mask(file string, kind Kind) error {
+	if s.command == 0 || kind != Hidden && kind != ReadOnly || !path.IsAbs(file) {
+		return fmt.Errorf("cannot cover %q: this takes a running sandbox, an absolute path, and Hidden or ReadOnly", file)
+	}
+	file = path.Clean(file)
+	in := s.tree.above(file)
+	if !in.bound() || !in.folder() {
+		return nil
+	}
+	m := s.masks
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopped {
+		return errEnded
+	}
+	known := m.byPath[file]
+	if known == nil && len(m.byPath) >= maxMounts {
+		return fmt.Errorf("cannot cover %q: the limit is %d masks", file, maxMounts)
+	}
+	force := known == nil || known.kind != kind && kind == Hidden
+	_, err := m.cover(m.add(&mask{file, kind, in, in.attrs() | attrReadOnly}), force)
+	return errors.Join(err, m.follow())
+}
+
+// stop ends the watching, and returns the descriptors that are slow to close.
+func (m *masks) stop() []int {
+	if m == nil {
+		return nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stopped = true
+	if m.events != nil {
+		_ = m.events.Close()
+	}
+	if m.inotify < 0 {
+		return nil
+	}
+	return []int{m.inotify}
+}
