@@ -128,26 +128,36 @@ func (c *connection) finish(r action.Result) action.Verdict {
 	return v
 }
 
-// carry enforces the verdict on the connection itself.
-func (c *connection) carry() {
+// judgeConnection asks about the connection itself, and settles it: its labels count from now on.
+func (c *connection) judgeConnection(opaque bool) action.Verdict {
 	a := c.connect()
-	defer c.track(&a, true)() // before the verdict, so that no new policy slips in between
+	a.Opaque = opaque
+	c.track(&a, true) // before the verdict, so that no new policy slips in between
 	v := c.decide(c.ctx, a)
 	if v.Runs() && v.Finish {
 		if settled := c.finish(action.Result{ID: v.ID}); settled.Verdict == action.Deny {
 			v = settled
 		}
 	}
+	if untrack := c.track(&a, v.Approved != ""); !v.Runs() {
+		untrack()
+	}
+	return v
+}
+
+// carry enforces the verdict on the connection itself.
+func (c *connection) carry() {
+	v := c.judgeConnection(false)
 	if !v.Runs() {
 		c.turnAway(refusing(v))
 		return
 	}
+	inspect := v.Route.Inspect || c.dialer.Load().wantsRequests(c.to)
 	c.mu.Lock()
-	c.running[&a] = v.Approved != ""
-	c.to.named, c.tunneled = v.Route.Named, !v.Route.Inspect
+	c.to.named, c.tunneled = v.Route.Named, !inspect
 	c.signs = slices.Contains(v.Route.Secrets, sshAgent)
 	c.mu.Unlock()
-	if !v.Route.Inspect {
+	if !inspect {
 		c.tunnel(v.Route.Sniff)
 	} else if c.establish() {
 		c.inspect(v.Route.Named && v.Route.Upstream == "")

@@ -1,24 +1,18 @@
 package egress
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
 	"sync"
 	"time"
-
-	"golang.org/x/net/http/httpproxy"
-	"golang.org/x/net/proxy"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -36,6 +30,8 @@ type server struct {
 	named bool // as action.Route.Named
 	tls   bool
 	plain bool // it carries unencrypted HTTP, which HTTP_PROXY is for
+	// wholeURL says that the host's proxy may be sent requests. Most tunnel to port 443 only.
+	wholeURL bool
 }
 
 func (s server) String() string { return action.JoinAddress(s.host, s.port) }
@@ -73,19 +69,7 @@ func newDialer(network action.Network, getenv func(string) string) (*dialer, err
 		}
 		d.extraRoots = append(d.extraRoots, roots...)
 	}
-	first := func(names ...string) string {
-		for _, name := range names {
-			if value := getenv(name); value != "" {
-				return value
-			}
-		}
-		return ""
-	}
-	d.parent = (&httpproxy.Config{
-		HTTPSProxy: first("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
-		HTTPProxy:  first("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
-		NoProxy:    first("no_proxy", "NO_PROXY"),
-	}).ProxyFunc()
+	d.parent = hostProxy(getenv)
 	d.tlsConfig = sync.OnceValue(func() *tls.Config {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
@@ -133,7 +117,12 @@ func (d *dialer) dial(ctx context.Context, s server) (net.Conn, error) {
 	if parent != nil && s.named {
 		return d.dialThrough(ctx, parent, s)
 	}
-	addresses, err := d.resolve(ctx, s)
+	lookup := ctx
+	if parent != nil {
+		lookup, cancel = context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+	}
+	addresses, err := d.resolve(lookup, s)
 	// Behind a proxy, outside names often resolve only there.
 	if _, unresolved := errors.AsType[*net.DNSError](err); parent != nil && (err == nil || unresolved) {
 		return d.dialThrough(ctx, parent, s)
@@ -142,17 +131,6 @@ func (d *dialer) dial(ctx context.Context, s server) (net.Conn, error) {
 		return nil, err
 	}
 	return dialFirst(ctx, addresses, s.port)
-}
-
-func (d *dialer) parentOf(s server) (*url.URL, error) {
-	if _, fixed := d.hosts[s.host]; fixed {
-		return nil, nil
-	}
-	target := &url.URL{Scheme: "https", Host: s.String()}
-	if s.plain {
-		target.Scheme = "http"
-	}
-	return d.parent(target)
 }
 
 // isLoopback reports whether traffic to host stays on this machine, whatever DNS says.
@@ -220,46 +198,6 @@ func dialFirst(ctx context.Context, addresses []netip.Addr, port uint16) (net.Co
 		}
 	}
 	return nil, failure
-}
-
-// dialThrough reaches s through the host's own proxy. Its errors never hold the proxy's password.
-func (d *dialer) dialThrough(ctx context.Context, parent *url.URL, s server) (net.Conn, error) {
-	if parent.Scheme == "socks5" || parent.Scheme == "socks5h" {
-		socks, err := proxy.FromURL(parent, proxy.Direct)
-		if err != nil {
-			return nil, err
-		}
-		return socks.(proxy.ContextDialer).DialContext(ctx, "tcp", s.String())
-	}
-	at, err := action.ParseURL(parent.Scheme + "://" + parent.Host)
-	if err != nil {
-		return nil, fmt.Errorf("the host's proxy: %w", err)
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", action.JoinAddress(at.Host, at.Port))
-	if err == nil && at.Scheme == "https" {
-		conn, err = d.secure(ctx, conn, at.Host)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the host's proxy: %w", err)
-	}
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: s.String()}, Host: s.String(), Header: http.Header{}}
-	if user := parent.User; user != nil {
-		password, _ := user.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
-	}
-	in := bufio.NewReader(conn)
-	if err = request.Write(conn); err == nil {
-		var response *http.Response
-		if response, err = http.ReadResponse(in, request); err == nil && response.StatusCode/100 != 2 { //nolint:bodyclose // its body is the tunnel
-			err = fmt.Errorf("it answered %d", response.StatusCode)
-		}
-	}
-	if err != nil {
-		_ = conn.Close()
-		return nil, fmt.Errorf("the host's proxy: %w", err)
-	}
-	return withBuffered(conn, in), nil
 }
 
 // secure starts TLS on conn and verifies that it reaches host. It closes conn if it fails.

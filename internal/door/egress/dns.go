@@ -38,7 +38,7 @@ type names struct {
 }
 
 func (n *names) address(host string) (netip.Addr, bool) {
-	if host == "localhost" {
+	if host == "localhost" || strings.HasSuffix(host, ".localhost") {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), true
 	}
 	n.mu.Lock()

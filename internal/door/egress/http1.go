@@ -178,6 +178,9 @@ func (h *http1) write(r *http.Request, response *http.Response, last bool) error
 			response.Header["Trailer"] = []string{strings.Join(slices.Sorted(maps.Keys(response.Trailer)), ", ")}
 		}
 	}
+	if _, stated := response.Header["Content-Length"]; !stated && hasBody(r, response) && response.ContentLength >= 0 {
+		response.Header.Set("Content-Length", strconv.FormatInt(response.ContentLength, 10))
+	}
 	h.writeHead(response)
 	if hasBody(r, response) {
 		buf := buffers.Get().(*buffer)
@@ -221,6 +224,7 @@ func (h *http1) roundTrip(ctx context.Context, to server, r *http.Request) (*htt
 		}
 		r.Body, small = io.NopCloser(bytes.NewReader(data)), true
 	}
+	to.wholeURL = to.plain && r.Header["Upgrade"] == nil
 	if h.server != nil && (h.server.to != to || stale(h.server.in)) {
 		h.hangUp()
 	}
@@ -249,6 +253,11 @@ func (h *http1) roundTrip(ctx context.Context, to server, r *http.Request) (*htt
 // ask sends r and reads the head of its final response.
 func (h *http1) ask(r *http.Request, small bool) (*http.Response, error) {
 	server := h.server
+	if s, ok := server.conn.(*stream); ok && s.parent != nil {
+		r = r.Clone(h.ctx)
+		r.URL.Opaque = "//" + r.Host + r.URL.Opaque
+		authorize(r, s.parent)
+	}
 	send := func() error {
 		if err := r.Write(server.out); err != nil {
 			return err

@@ -112,13 +112,13 @@ func (s *Sidecar) serveRequest(ctx context.Context, client *stream, in *wire, r 
 		return nil
 	}
 	c := p.connection(client, to.host, to.port)
+	c.to, c.connecting = to, r.Method == http.MethodConnect
 	c.run(func() bool {
-		if c.connecting = r.Method == http.MethodConnect; c.connecting {
+		if c.connecting {
 			withBuffered(client, in.Reader)
 			c.carry()
 			return false
 		}
-		c.to = to
 		h, host, scheme := newHTTP1(c, client, in), r.URL.Host, r.URL.Scheme
 		h.owns = func(r *http.Request) bool {
 			return r.URL.Host == host && r.URL.Scheme == scheme && r.Header.Get("Proxy-Authorization") == credentials

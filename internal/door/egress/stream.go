@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/url"
 	"slices"
 	"sync"
 )
@@ -14,6 +15,8 @@ type stream struct {
 	net.Conn
 	pending []byte
 	forget  func() bool
+	// parent is set on a connection to the host's proxy that takes requests with whole URLs.
+	parent *url.URL
 }
 
 func asStream(conn net.Conn) *stream {

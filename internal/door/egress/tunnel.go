@@ -40,9 +40,7 @@ type tunnel struct {
 func (t *tunnel) open() bool {
 	t.choice.Do(func() {
 		if t.opened = true; t.sniff {
-			a := t.connect()
-			a.Opaque = true
-			if v := t.decide(t.ctx, a); !v.Runs() {
+			if v := t.judgeConnection(true); !v.Runs() {
 				t.opened, t.answer = false, refusing(v)
 			}
 		}
@@ -89,9 +87,9 @@ func (t *tunnel) pourUp() {
 		t.mu.Unlock()
 		t.inspect(true)
 	case t.open():
-		_ = pour(t.server, t.client) // the server's last words may still be on their way
-		if closeWrite(t.server) != nil {
-			_ = t.client.SetWriteDeadline(time.Now().Add(headTimeout))
+		if pour(t.server, t.client) != nil { // the server's last words may still be on their way
+			_ = closeWrite(t.server)
+			_ = t.server.SetReadDeadline(time.Now().Add(headTimeout))
 		}
 		<-t.down
 	default:

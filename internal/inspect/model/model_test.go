@@ -41,6 +41,9 @@ func TestRoute(t *testing.T) {
 			t.Errorf("%s is %s, want %s", request, got, want)
 		}
 	}
+	if !Billed("/proxy/V1/images/generations") || !Billed("/v1/threads/t/runs") || Billed("/v1/images/logo") {
+		t.Error("Billed does not tell the paid routes from others")
+	}
 	if api, paid := Route("GET", "/v1/responses", true); api != "" || !paid {
 		t.Errorf("a WebSocket is %q, %v", api, paid)
 	}

@@ -47,3 +47,14 @@ func Route(method, path string, upgrade bool) (api string, paid bool) {
 	// Under /api, agents send their providers telemetry and settings.
 	return "", !strings.HasPrefix(path, "/api/") || strings.HasPrefix(path, "/api/v") || ends("/chat", "/generate", "/embed", "/completions")
 }
+
+// Billed reports whether a canonical path is one of the model APIs' own paid routes, so that it
+// counts as paid even on a host that is not known to be a provider.
+func Billed(path string) bool {
+	path = action.LoosePath(path) + "/"
+	return slices.ContainsFunc([]string{
+		"/v1/completions/", "/v1/complete/", "/v1/images/generations/", "/v1/images/edits/", "/v1/images/variations/",
+		"/v1/audio/speech/", "/v1/audio/transcriptions/", "/v1/audio/translations/", "/v1/batches/", "/v1/messages/batches/",
+		"/v1/realtime/", "/v1/responses/", "/v1/fine_tuning/", "/v1/threads/", "/v1/videos/", ":generatecontent/", ":streamgeneratecontent/",
+	}, func(route string) bool { return strings.Contains(path, route) })
+}
