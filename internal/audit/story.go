@@ -18,12 +18,12 @@ const maxStory = 1000
 
 // Story returns, in order, the records that About ties to id: the refusal or the ask, then the
 // evidence or approvals, the use and the result. An id that nothing has gives store.ErrNotFound.
-func Story(ctx context.Context, s *store.Store, id string) ([]store.Sealed, error) {
+func Story(ctx context.Context, trail Trail, id string) ([]store.Sealed, error) {
 	var story []store.Sealed
 	ids, seen := []string{id}, map[int64]bool{}
 	for i := 0; i < len(ids) && len(story) < maxStory && id != ""; i++ {
-		named, err1 := s.List(ctx, store.Filter{ID: ids[i], Limit: maxStory})
-		about, err2 := s.List(ctx, store.Filter{About: ids[i], Limit: maxStory})
+		named, err1 := store.Collect(trail.Records(ctx, store.Filter{ID: ids[i], Limit: maxStory}))
+		about, err2 := store.Collect(trail.Records(ctx, store.Filter{About: ids[i], Limit: maxStory}))
 		if err := errors.Join(err1, err2); err != nil {
 			return nil, err
 		}

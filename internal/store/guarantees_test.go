@@ -289,7 +289,7 @@ func testPolicies(f *fixture) {
 		n, err := tx.ApplyPolicy(PolicyVersion{Version: fmt.Sprint(i), Time: t0, Body: []byte("x")})
 		return n > 0, err
 	}), 12)
-	last := must(f.view().PolicyVersions(2))
+	last := must(f.view().PolicyVersions("", 2))
 	same(f, fmt.Sprint(len(last), last[0].N, last[1].N, last[0].Body), "2 12 11 [120]")
 }
 

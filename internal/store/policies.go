@@ -46,30 +46,33 @@ func (tx *Tx) AcceptTool(t ChangedTool, now time.Time) (bool, error) {
 	return accepted, errors.Join(err, tx.Touch())
 }
 
-// PolicyVersion is one applied policy. The one with the highest N is in force.
+// PolicyVersion is one applied policy.
 type PolicyVersion struct {
-	N       int64     `json:"n"`
-	Version string    `json:"version"`
-	Author  string    `json:"author"`
-	Note    string    `json:"note,omitempty"`
-	Time    time.Time `json:"time"`
-	Body    []byte    `json:"-"`
+	// Name says whose policy it is. N counts from 1 for each name.
+	Name    string `json:"for"`
+	N       int64  `json:"n"`
+	Version string `json:"version"`
+	// Base is the digest of the files that it takes the place of.
+	Base   string    `json:"-"`
+	Author string    `json:"author"`
+	Note   string    `json:"note,omitempty"`
+	Time   time.Time `json:"time"`
+	Body   []byte    `json:"-"`
 }
 
-func (p *PolicyVersion) fields() []any {
-	return []any{&p.N, &p.Version, &p.Author, &p.Note, &p.Time, &p.Body}
-}
-
-// ApplyPolicy puts a policy in force and returns its number.
+// ApplyPolicy adds the next version for a name, and returns its number.
 func (tx *Tx) ApplyPolicy(p PolicyVersion) (int64, error) {
 	if err := tx.Touch(); err != nil { // locks the epoch, so numbers are taken in turn
 		return 0, err
 	}
-	return one(tx.db, itself[int64], "insert into policies select coalesce(max(n), 0) + 1, $1, $2, $3, $4, $5 from policies returning n",
-		p.Version, p.Author, p.Note, p.Time, p.Body)
+	return one(tx.db, itself[int64], "insert into policies select $1, coalesce(max(n), 0) + 1, $2, $3, $4, $5, $6, $7 from policies where name = $1 returning n",
+		short(p.Name), p.Version, p.Base, p.Author, p.Note, p.Time, p.Body)
 }
 
-// PolicyVersions lists the last n applied policies, the newest first; 0 lists all.
-func (v View) PolicyVersions(n int) ([]PolicyVersion, error) {
-	return list(v.db, (*PolicyVersion).fields, "select n, version, author, note, at, body from policies order by n desc"+limit(n))
+// PolicyVersions lists a name's last n versions, the newest first; 0 lists all.
+func (v View) PolicyVersions(name string, n int) ([]PolicyVersion, error) {
+	return list(v.db, func(p *PolicyVersion) []any {
+		p.Name = name
+		return []any{&p.N, &p.Version, &p.Base, &p.Author, &p.Note, &p.Time, &p.Body}
+	}, "select n, version, base, author, note, at, body from policies where name = $1 order by n desc"+limit(n), short(name))
 }

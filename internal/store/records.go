@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,6 +46,21 @@ type Sealed struct {
 // MarshalJSON gives the record's own bytes, with "seq" and "hash" added at the end.
 func (s Sealed) MarshalJSON() ([]byte, error) {
 	return fmt.Appendf(nil, `%s,"seq":%d,"hash":"%x"}`, bytes.TrimSuffix(s.Body, []byte("}")), s.Seq, s.Hash), nil
+}
+
+// UnmarshalJSON undoes MarshalJSON.
+func (s *Sealed) UnmarshalJSON(data []byte) (err error) {
+	var place struct {
+		Seq  int64
+		Hash string
+	}
+	end := bytes.LastIndex(data, []byte(`,"seq":`))
+	if end < 0 || json.Unmarshal(data, &place) != nil {
+		return errors.New("a record lacks its place in the chain")
+	}
+	s.Seq, s.Body = place.Seq, append(data[:end:end], '}')
+	s.Hash, err = hex.DecodeString(place.Hash)
+	return errors.Join(err, json.Unmarshal(s.Body, &s.Record))
 }
 
 func (f *Filter) where() *where {
@@ -173,8 +189,13 @@ func (v View) records(f Filter, yield func(Sealed) bool) error {
 }
 
 // List is Records as a slice.
-func (s *Store) List(ctx context.Context, f Filter) (all []Sealed, _ error) {
-	for r, err := range s.Records(ctx, f) {
+func (s *Store) List(ctx context.Context, f Filter) ([]Sealed, error) {
+	return Collect(s.Records(ctx, f))
+}
+
+// Collect gathers records into a slice.
+func Collect(records iter.Seq2[Sealed, error]) (all []Sealed, _ error) {
+	for r, err := range records {
 		if err != nil {
 			return all, err
 		}

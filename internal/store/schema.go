@@ -39,7 +39,8 @@ create table tokens (id text primary key, hash text unique, agent text, session 
 create index tokens_parent on tokens (parent);
 create table pins (kind text, source text, name text, digest text, offered text, at int8,
  primary key (kind, source, name)) without rowid;
-create table policies (n integer primary key, version text, author text, note text, at int8, body blob);
+create table policies (name text, n int8, version text, base text, author text, note text, at int8, body blob,
+ primary key (name, n));
 create table outbox (id text primary key, channel text, attempts int8, due int8, expires int8, failure text, body blob)
 `}
 
