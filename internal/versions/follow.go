@@ -1,0 +1,184 @@
+package versions
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy"
+	"github.com/lidgate/lidgate/internal/store"
+)
+
+const (
+	pollEvery = 200 * time.Millisecond
+	// lookBack is how many versions may arrive between two polls without an applied one being missed.
+	lookBack = 8
+)
+
+// Gate is the part of a gate that changes its policy.
+type Gate interface {
+	Policy() *policy.Policy
+	SetPolicy(context.Context, *policy.Policy) error
+}
+
+// Follower keeps one process's policy current.
+type Follower struct {
+	Store *store.Store
+	// OnDisk is the accepted policy that the process was started with.
+	OnDisk *policy.Policy
+	// Serves says that the process is `lidgate serve`.
+	Serves bool
+	// Watch also reloads the policy's files when they are saved.
+	Watch bool
+	// Author is who started the process.
+	Author string
+	// Say tells the operator of a change, or of one that was not taken.
+	Say func(string)
+
+	seen int64
+}
+
+func (f *Follower) name() string {
+	if f.Serves {
+		return Service
+	}
+	return f.OnDisk.Bundle.Root
+}
+
+// InForce returns the policy to start with. That is the version last applied, unless the files
+// have been edited since: then they win, and join the history.
+func (f *Follower) InForce(ctx context.Context) (*policy.Policy, error) {
+	if len(f.OnDisk.Bundle.Files) == 0 {
+		return f.OnDisk, nil // a preset
+	}
+	last, err := latest(f.Store.View(ctx), f.name())
+	if err != nil {
+		return nil, err
+	}
+	f.seen = last.N
+	if last.Base != f.OnDisk.Bundle.Digest() {
+		return f.OnDisk, f.note(ctx, f.OnDisk, "found in "+f.OnDisk.Bundle.Root)
+	}
+	if last.Bundle.Digest() == last.Base {
+		return f.OnDisk, nil
+	}
+	f.Say(fmt.Sprintf("policy version %d, applied by %s, is in force in place of %s", last.N, last.Author, f.OnDisk.Bundle.Root))
+	return last.load(f.OnDisk)
+}
+
+// note adds to the history a policy that was read from the doors' own files.
+func (f *Follower) note(ctx context.Context, p *policy.Policy, how string) error {
+	e := entry{Bundle: p.Bundle, Origin: p.Bundle.Root, Started: true}
+	e.PolicyVersion = store.PolicyVersion{Name: f.name(), Version: p.Version, Base: p.Bundle.Digest(), Author: f.Author, Note: how}
+	return f.Store.Commit(ctx, func(tx *store.Tx) error {
+		// Touch makes the processes that start together take turns, so only the first adds it.
+		if err := tx.Touch(); err != nil {
+			return err
+		}
+		if last, err := latest(tx.View, e.Name); err != nil || last.Base == e.Base {
+			return err
+		}
+		return e.add(tx)
+	})
+}
+
+// Start switches g to each version that is applied after InForce, until stop is called.
+func (f *Follower) Start(g Gate) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		epoch, files := int64(-1), &watcher{Follower: f, taken: []*policy.Policy{f.OnDisk}, read: f.OnDisk.Bundle}
+		for len(f.OnDisk.Bundle.Files) > 0 {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pollEvery):
+			}
+			// While the store is down, the gate denies what needs it; there is nothing to add.
+			if now, err := f.Store.View(ctx).Epoch(); err == nil && now != epoch && f.catchUp(ctx, g) == nil {
+				epoch = now
+			}
+			if f.Watch {
+				files.poll(ctx, g)
+			}
+		}
+	})
+	return func() { cancel(); running.Wait() }
+}
+
+func (f *Follower) catchUp(ctx context.Context, g Gate) error {
+	entries, err := history(f.Store.View(ctx), f.name(), lookBack)
+	if err != nil || len(entries) == 0 {
+		return err
+	}
+	i := slices.IndexFunc(entries, func(e entry) bool { return e.N > f.seen && !e.Started })
+	if f.seen = entries[0].N; i < 0 {
+		return nil
+	}
+	if p, err := entries[i].load(f.OnDisk); err != nil {
+		f.Say("the old policy stays in force: " + err.Error())
+	} else {
+		f.swap(ctx, g, p, fmt.Sprintf("policy version %d, applied by %s, is in force", entries[i].N, entries[i].Author))
+	}
+	return nil
+}
+
+func (f *Follower) swap(ctx context.Context, g Gate, p *policy.Policy, news string) {
+	old := g.Policy()
+	if p.Version == old.Version && p.Dir == old.Dir {
+		return
+	}
+	if err := g.SetPolicy(ctx, p); g.Policy() != p {
+		f.Say(fmt.Sprint("the old policy stays in force: ", err))
+		return
+	}
+	if sections := needsRestart(old, p); len(sections) > 0 {
+		news += "; " + RestartNotice(sections)
+	}
+	f.Say(news)
+}
+
+// RestartNotice words Applied.Restart.
+func RestartNotice(sections []string) string {
+	return "a sandbox or gateway that is already running needs a restart for: " + strings.Join(sections, ", ")
+}
+
+// needsRestart names what differs among the things that a door sets up once, as it starts.
+func needsRestart(old, next *policy.Policy) (sections []string) {
+	roles := slices.Concat(old.RoleNames(), next.RoleNames())
+	was, is := setUp(old, roles), setUp(next, roles)
+	for _, section := range slices.Sorted(maps.Keys(is)) {
+		if !reflect.DeepEqual(was[section], is[section]) {
+			sections = append(sections, section)
+		}
+	}
+	return sections
+}
+
+func setUp(p *policy.Policy, roles []string) map[string][]any {
+	all := map[string][]any{"sandbox": {p.Sandbox}, "secrets": {p.Secrets}, "servers": {p.Servers}}
+	for _, role := range roles {
+		v, err := p.View(role)
+		if err != nil { // the role is new, or gone
+			v, _ = p.View("")
+		}
+		var mounts []string
+		for _, rule := range v.FileRules(action.Place{}) {
+			mounts = append(mounts, string(rule.Access)+" "+rule.Path)
+		}
+		slices.Sort(mounts)
+		for section, value := range map[string]any{
+			"filesystem (mounts)": mounts, "execution.env": v.Env, "execution (whether commands are checked)": v.RestrictsCommands(),
+			"network.hosts": v.Hosts, "network.ca_files": v.CAFiles,
+		} {
+			all[section] = append(all[section], value)
+		}
+	}
+	return all
+}
