@@ -14,6 +14,8 @@ type program struct {
 	names string
 	// pure says that it changes nothing, unless an option or an operand below says so.
 	pure bool
+	// edits says that it changes only the files that it is given.
+	edits bool
 	// builtin says that the shell does it itself, and that it runs nothing.
 	builtin     bool
 	interpreter bool
@@ -131,7 +133,7 @@ func (w *walker) run(argv []Word, sc scope) outcome {
 	w.Commands = append(w.Commands, c.Command) // a wrapper comes before what it wraps
 	c.inspect()
 	if folder, name := path.Split(c.name); folder != "" && !has(systemFolders, folder) || name != strings.ToLower(name) {
-		c.ReadsOnly, c.Wrapper = false, false
+		c.ReadsOnly, c.EditsOnly, c.Wrapper = false, false, false
 	}
 	if f, defined := w.functions[c.name]; defined && sc.inShell {
 		c.callFunction(f)
@@ -150,6 +152,7 @@ func (w *walker) emit(c Command, sc scope) { w.Commands = append(w.Commands, set
 
 func settle(c Command, sc scope) Command {
 	c.Dir, c.Remote, c.Env = sc.dirs[0], sc.remote, sc.env
+	c.EditsOnly = c.EditsOnly && len(c.Env) == 0
 	if c.ReadsOnly = c.ReadsOnly && !c.Deletes && (c.Builtin || len(c.Env) == 0); c.Builtin {
 		c.Env = nil
 	}
@@ -160,7 +163,7 @@ func settle(c Command, sc scope) Command {
 func (c *call) callFunction(f function) {
 	w, sc := c.w, c.scope
 	sc.source = f.source
-	c.ReadsOnly, c.Builtin = false, false
+	c.ReadsOnly, c.EditsOnly, c.Builtin, c.Wrapper = false, false, false, false
 	w.guessArguments(c.Argv)
 	delete(w.functions, c.name) // a call of itself holds nothing new
 	moves := w.moves
@@ -191,7 +194,7 @@ func (c *call) inspect() {
 	p := lookUp(c.name)
 	c.program, c.arguments = p, p.sort(c.Argv[1:])
 	c.Builtin = p.builtin && c.scope.inShell && catalogue()[c.name] == p
-	c.ReadsOnly = p.pure || p.builtin
+	c.ReadsOnly, c.EditsOnly = p.pure || p.builtin, p.edits && !c.doubtful
 	if risky := p.unsafe != "" || p.writes != "" || p.runs != "" || p.deletes != ""; c.any(p.unsafe) || risky && c.doubtful {
 		c.ReadsOnly = false
 	}
@@ -264,7 +267,7 @@ func (c *call) touch(word Word, letter byte, tree bool) {
 
 // script walks shell code that the command runs.
 func (c *call) script(code Word) {
-	c.ReadsOnly = false
+	c.ReadsOnly, c.EditsOnly = false, false
 	c.w.script(code, c.name, c.scope)
 }
 

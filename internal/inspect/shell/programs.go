@@ -74,7 +74,7 @@ func readers() []program {
 			unsafe: "-x --exec -X --exec-batch", more: fd,
 		},
 		{
-			names: "sed gsed", pure: true, values: "-e --expression -l --line-length", attached: "-i -I", reads: "-f --file",
+			names: "sed gsed", edits: true, pure: true, values: "-e --expression -l --line-length", attached: "-i -I", reads: "-f --file",
 			unsafe: "-i -I --in-place -f --file", more: sed,
 		},
 		{names: "git", ordered: true, values: "-c --git-dir --work-tree --namespace --config-env --attr-source", chdir: "-C", more: git},
@@ -85,17 +85,17 @@ func readers() []program {
 func writers() []program {
 	const target = "-t --target-directory"
 	return []program{
-		{names: "rm grm srm", operands: "d", tree: "-r -R --recursive", more: remove},
-		{names: "rmdir unlink", operands: "d"},
+		{names: "rm grm srm", edits: true, operands: "d", tree: "-r -R --recursive", more: remove},
+		{names: "rmdir unlink", edits: true, operands: "d"},
 		{names: "trash trash-put rimraf", operands: "d", tree: "always"},
 		{names: "shred wipe", operands: "w", values: "-n -s --iterations --size", deletes: "-u --remove"},
-		{names: "cp", operands: "r", last: 'w', instead: target, writes: target, values: "-S --suffix", tree: "-r -R -a --recursive --archive", more: intoFolder},
+		{names: "cp", edits: true, operands: "r", last: 'w', instead: target, writes: target, values: "-S --suffix", tree: "-r -R -a --recursive --archive", more: intoFolder},
 		{names: "install", operands: "r", last: 'w', instead: target, writes: target, values: "-m -o -g -S", runs: "--strip-program", flags: "--strip", more: intoFolder},
 		{names: "ln link", operands: "r", last: 'w', instead: target, writes: target, values: "-S --suffix", more: intoFolder},
-		{names: "mv", writes: target, values: "-S --suffix", more: move},
-		{names: "tee sponge", operands: "w"},
-		{names: "touch", operands: "w", values: "-d -t -r --date --reference"},
-		{names: "mkdir mkfifo", operands: "w", values: "-m --mode"},
+		{names: "mv", edits: true, writes: target, values: "-S --suffix", more: move},
+		{names: "tee sponge", edits: true, operands: "w"},
+		{names: "touch", edits: true, operands: "w", values: "-d -t -r --date --reference"},
+		{names: "mkdir mkfifo", edits: true, operands: "w", values: "-m --mode"},
 		{names: "truncate fallocate", operands: "w", values: "-s -r -l --size --reference --length"},
 		{names: "chown chgrp", operands: "-w", instead: "--reference", tree: "-R --recursive"},
 		{names: "chmod chattr", operands: "-w", instead: "--reference -r -w -x -i", tree: "-R --recursive"},

@@ -25,9 +25,11 @@ func sed(c *call) {
 			c.touch(name, 'w', false)
 		}
 	}
+	// The suffix of a backup can name another folder.
+	c.EditsOnly = c.EditsOnly && !c.any("-f --file") && !strings.Contains(joined(c.values("-i -I --in-place")).value, "/")
 	var lines []string
 	for _, script := range scripts {
-		c.ReadsOnly = c.ReadsOnly && script.Known()
+		c.ReadsOnly, c.EditsOnly = c.ReadsOnly && script.Known(), c.EditsOnly && script.Known()
 		lines = append(lines, script.value)
 	}
 	for rest := strings.Join(lines, "\n"); rest != ""; {
@@ -108,7 +110,7 @@ func (c *call) sedCommand(s string) string {
 	case 's', 'y':
 		return c.sedSubstitution(s)
 	default:
-		c.ReadsOnly = false
+		c.ReadsOnly, c.EditsOnly = false, false
 	}
 	return next
 }
@@ -123,7 +125,7 @@ func (c *call) sedSubstitution(s string) string {
 	}
 	end := closing(rest, 0, s[1])
 	if end == len(rest) {
-		c.ReadsOnly = false
+		c.ReadsOnly, c.EditsOnly = false, false
 		return ""
 	}
 	replacement := rest[:end]

@@ -45,6 +45,8 @@ type Command struct {
 	Env []string
 	// ReadsOnly says that the command itself changes nothing. Its redirections are in Files.
 	ReadsOnly bool
+	// EditsOnly says that it starts nothing, and that all it changes is in Files.
+	EditsOnly bool
 	Deletes   bool
 }
 
@@ -146,7 +148,7 @@ func (w *walker) finish() {
 	for i := range w.Commands {
 		if c := &w.Commands[i]; len(w.exported) > 0 && !c.Builtin {
 			c.Env = union(c.Env, w.exported)
-			c.ReadsOnly = false
+			c.ReadsOnly, c.EditsOnly = false, false
 		}
 	}
 }

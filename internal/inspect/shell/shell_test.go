@@ -209,6 +209,12 @@ for PATH in .; do ls; done
 ls() { :; }`)
 }
 
+func TestEditsOnly(t *testing.T) {
+	edits := func(a Analysis) bool { return a.Commands[0].EditsOnly }
+	each(t, "only edits", edits, "mkdir -p a\nsed -i.bak s/a/b/ f\nmv a b\nrm -r a")
+	each(t, "more than edits", func(a Analysis) bool { return !edits(a) }, "./cp a b\nsed -i 'e ls' f\nsed -i -f s f\nsed -i'/x/*' p f\nPATH=. rm a\nmake")
+}
+
 func TestFiles(t *testing.T) {
 	for line, want := range map[string]string{
 		`cat a "b c" ~/d '~/e' < f > g 2>/dev/null`:       "r:f w:g r:a r:b c r:/home/u/d r:~/e",
