@@ -26,5 +26,9 @@ func DecideWithLinks(a Action, resolve func(string) string, decide func(Action) 
 	return Denial(err), err
 }
 
+// ErrStopping is the cause with which a service that is stopping cancels its calls. A held action
+// is then denied, but its request stays pending for the retry.
+var ErrStopping = errors.New("the service is stopping")
+
 // Denial is the verdict for an action that could not be judged.
 func Denial(err error) Verdict { return Verdict{Verdict: Deny, Reason: err.Error()} }

@@ -114,6 +114,19 @@ func (r *Registry) Acting(ctx context.Context, secret, caller string) (*Principa
 	if caller == "" {
 		return p, nil
 	}
+	return r.actFor(ctx, p, caller)
+}
+
+// ActFor returns who as it stands while it acts for the agent whose token is caller.
+func (r *Registry) ActFor(ctx context.Context, who action.Identity, caller string) (action.Identity, error) {
+	p, err := r.actFor(ctx, &Principal{Token: store.Token{Identity: who}}, caller)
+	if err != nil {
+		return action.Identity{}, err
+	}
+	return p.Identity, nil
+}
+
+func (r *Registry) actFor(ctx context.Context, p *Principal, caller string) (*Principal, error) {
 	from, err := r.Acting(ctx, caller, "")
 	if errors.As(err, new(Rejected)) || errors.As(err, new(Forbidden)) {
 		return nil, Forbidden("the caller's token is refused: " + err.Error())
@@ -121,10 +134,6 @@ func (r *Registry) Acting(ctx context.Context, secret, caller string) (*Principa
 	if err != nil {
 		return nil, err
 	}
-	return p.actingFor(from), nil
-}
-
-func (p *Principal) actingFor(from *Principal) *Principal {
 	both := *p
 	who := &both.Identity
 	who.Chain = slices.Concat(from.Identity.Chain, []action.Link{from.link()}, who.Chain)
@@ -136,7 +145,7 @@ func (p *Principal) actingFor(from *Principal) *Principal {
 	if len(who.User) == 0 {
 		who.User = from.Identity.User
 	}
-	return &both
+	return &both, nil
 }
 
 // earlier takes the zero time for never.

@@ -133,8 +133,8 @@ func (s *Server) URLs() (api, proxy string) {
 // Serve answers until ctx ends. Then it lets calls finish, and denies those that are held, whose
 // requests stay in the store.
 func (s *Server) Serve(ctx context.Context) error {
-	calls, endCalls := context.WithCancel(context.WithoutCancel(ctx))
-	defer endCalls()
+	calls, endCalls := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer endCalls(nil)
 	group, ctx := errgroup.WithContext(ctx)
 	gateway := (&mcp.Gateway{Gate: s.gate, Stderr: os.Stderr, Version: s.config.Version}).Handler(s.mcpUser)
 	server := &http.Server{
@@ -155,7 +155,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		<-ctx.Done()
 		closeGateway := sync.OnceFunc(gateway.Close)
 		defer closeGateway()
-		defer time.AfterFunc(grace, func() { endCalls(); closeGateway() }).Stop()
+		defer time.AfterFunc(grace, func() { endCalls(action.ErrStopping); closeGateway() }).Stop()
 		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace+lastWords)
 		defer cancel()
 		if server.Shutdown(limit) != nil {

@@ -21,7 +21,7 @@ const (
 )
 
 var filterKeys = []string{
-	"id", "about", "session", "task", "agent", "role", "user", "kind", "target", "verdict", "since", "until", "limit", "text", "before", "after",
+	"id", "about", "session", "task", "agent", "role", "user", "kind", "target", "verdict", "since", "until", "limit", "text", "before", "after", "order",
 }
 
 // countKeys leaves out the text, which counts cannot search.
@@ -81,11 +81,14 @@ func (q *query) time(key string) time.Time {
 }
 
 func (q *query) filter() store.Filter {
+	if !slices.Contains([]string{"", "newest", "oldest"}, q.Get("order")) {
+		q.want("order", "newest or oldest")
+	}
 	return store.Filter{
 		ID: q.Get("id"), About: q.Get("about"), Session: q.Get("session"), Task: q.Get("task"), Agent: q.Get("agent"),
 		Role: q.Get("role"), User: q.Get("user"), Kind: q.Get("kind"), Target: q.Get("target"), Text: q.Get("text"),
 		Verdict: action.Word(q.Get("verdict")), Since: q.time("since"), Until: q.time("until"),
-		Before: q.number("before"), After: q.number("after"), Limit: q.limit(), Newest: true,
+		Before: q.number("before"), After: q.number("after"), Limit: q.limit(), Newest: q.Get("order") != "oldest",
 	}
 }
 

@@ -35,6 +35,9 @@ func (d *Door) open(w http.ResponseWriter, r *http.Request, c *Caller) error {
 	if err := Read(r, &body); err != nil {
 		return err
 	}
+	if body.Session == "" {
+		body.Session = action.NewID() // a harness that names no session opens a new one
+	}
 	who, err := c.Who(&body.Identity)
 	if err != nil {
 		return err
