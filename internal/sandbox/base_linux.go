@@ -16,6 +16,8 @@ const (
 	store        = "dev/.lidgate"
 	hiddenFile   = store + "/file"
 	hiddenFolder = store + "/folder"
+	// shadows has stacked on it the copies on which folders are pinned while the sandbox runs.
+	shadows = store + "/shadows"
 )
 
 const (
@@ -47,6 +49,14 @@ func newBase() *base {
 	return b
 }
 
+// descriptors returns those that the batch left open, once it has run.
+func (b *base) descriptors() []int {
+	if root := b.calls[b.root]; root.ran && root.result >= 0 {
+		return []int{root.result}
+	}
+	return nil
+}
+
 func (b *base) addLoopback() {
 	b.doing("bring up the loopback interface", "")
 	request, _ := unix.NewIfreq("lo")
@@ -74,6 +84,7 @@ func (b *base) addDevices() {
 	b.mkdir("dev", 0o755)
 	b.mkdir(store, 0)
 	b.mkdir(hiddenFolder, 0)
+	b.mkdir(shadows, 0)
 	b.touch(hiddenFile)
 	for _, name := range [...]string{"null", "zero", "full", "random", "urandom"} {
 		b.bindDevice("/dev/"+name, "dev/"+name)
@@ -114,9 +125,11 @@ func (b *batch) bindDevice(source, target string) {
 }
 
 // locate opens a path with no link among its folders. A link at its end is not followed.
-func (b *batch) locate(file string) result {
+func (b *batch) locate(file string) result { return b.locateIn(unix.AT_FDCWD, file) }
+
+func (b *batch) locateIn(dir int, file string) result {
 	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	return b.open(unix.SYS_OPENAT2, unix.AT_FDCWD, file, how, unix.SizeofOpenHow)
+	return b.open(unix.SYS_OPENAT2, dir, file, how, unix.SizeofOpenHow)
 }
 
 // copyTree makes a detached copy of the mounts at and below a path, with attrs set on each.

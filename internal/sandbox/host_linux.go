@@ -58,7 +58,7 @@ func (h host) namespaceFix() string {
 	case h.has(store):
 		return "this is a Lidgate sandbox already, and sandboxes do not nest"
 	case h.container() && h.appArmorRestricts():
-		return containerFix + "; its Ubuntu host restricts them too, so also run `sudo lidgate doctor --fix` there, and use apparmor=lidgate in place of apparmor=unconfined"
+		return containerFix + "; its Ubuntu host restricts them too, so in place of apparmor=unconfined name a profile that has the rule `userns,`"
 	case h.container():
 		return containerFix
 	case h.appArmorRestricts():

@@ -23,12 +23,11 @@ const (
 
 // kernel is what the sandbox may try on this host.
 type kernel struct {
-	landlock    int
-	notifies    bool
-	mountsProc  bool
-	cgroups     bool
-	threadFDs   bool
-	delegations bool
+	landlock   int
+	notifies   bool
+	mountsProc bool
+	cgroups    bool
+	threadFDs  bool
 }
 
 func (k kernel) guardsTruncate() bool { return k.landlock >= landlockTruncate }
@@ -36,7 +35,7 @@ func (k kernel) guardsSignals() bool  { return k.landlock >= landlockScopes }
 func (k kernel) guardsSockets() bool  { return k.landlock >= landlockSockets }
 
 func probeKernel() (kernel, error) {
-	k := kernel{notifies: true, mountsProc: true, cgroups: true, threadFDs: true, delegations: true}
+	k := kernel{notifies: true, mountsProc: true, cgroups: true, threadFDs: true}
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno == 0 {
 		k.landlock = int(version)
@@ -65,7 +64,7 @@ func (k *kernel) drop(name string) error {
 	}
 	feature := map[string]*bool{
 		"seccomp-listener": &k.notifies, "proc": &k.mountsProc, "cgroups": &k.cgroups,
-		"thread-pidfds": &k.threadFDs, "delegations": &k.delegations,
+		"thread-pidfds": &k.threadFDs,
 	}[name]
 	if feature == nil {
 		return fmt.Errorf("%s names an unknown feature %q", withoutVariable, name)

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,10 +26,10 @@ type launch struct {
 	traced bool
 }
 
-// newLaunch plans the launch. With byTrace, calls are caught by ptrace in place of a listener.
-func (s *Sandbox) newLaunch(streams *streams, rules *ruleset, byTrace bool) *launch {
+// newLaunch plans the launch.
+func (s *Sandbox) newLaunch(streams *streams, rules *ruleset) *launch {
 	caught := s.broker.caught()
-	byTrace = byTrace && len(caught) > 0
+	byTrace := s.byTrace && len(caught) > 0
 	l := &launch{batch: batch{calls: make([]call, 0, 160)}, traced: byTrace || s.spec.Exec != nil}
 	s.quota.join(&l.batch)
 	s.job.join(&l.batch)
@@ -121,9 +120,7 @@ var originalFileLimit = sync.OnceValue(func() *unix.Rlimit {
 	}
 	_ = syscall.Exec("", nil, nil)
 	err := unix.Getrlimit(unix.RLIMIT_NOFILE, &original)
-	// Setrlimit would make Go forget the original for its own children.
-	_, _, _ = unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&raised)), 0, 0, 0)
-	if err != nil {
+	if unix.Setrlimit(unix.RLIMIT_NOFILE, &raised) != nil || err != nil {
 		return nil
 	}
 	return &original

@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -29,6 +31,7 @@ type masks struct {
 	// below maps a path inside to the masks at or below it.
 	below   map[string][]*mask
 	byPath  map[string]*mask
+	shadows map[*node]int
 	stopped bool
 }
 
@@ -42,7 +45,10 @@ type mask struct {
 }
 
 func newMasks(s *Sandbox) *masks {
-	return &masks{box: s, inotify: -1, folders: map[int32]map[string]bool{}, below: map[string][]*mask{}, byPath: map[string]*mask{}}
+	return &masks{
+		box: s, inotify: -1, folders: map[int32]map[string]bool{},
+		below: map[string][]*mask{}, byPath: map[string]*mask{}, shadows: map[*node]int{},
+	}
 }
 
 func (m *masks) watchTree() error {
@@ -194,7 +200,54 @@ func (m *masks) cover(k *mask, force bool) (covered bool, err error) {
 	if err = m.box.init.run(&b); gone(err) {
 		return false, nil // replaced again meanwhile, which brings another event
 	}
-	return err == nil, err
+	if err != nil {
+		return false, err
+	}
+	return true, m.pinWayTo(k)
+}
+
+// pinWayTo keeps the folders above a mask from being renamed, as mountHost does before the start.
+func (m *masks) pinWayTo(k *mask) error {
+	if k.in.Kind != Writable || path.Dir(k.path) == k.in.Path {
+		return nil
+	}
+	shadow, err := m.shadowOf(k.in)
+	if err != nil {
+		return err
+	}
+	var b batch
+	b.doing("pin the folders above", strconv.Quote(k.path))
+	for dir := path.Dir(k.path); dir != k.in.Path; dir = path.Dir(dir) {
+		relative := k.in.below(dir)[1:]
+		if fd, err := view(shadow).open(relative, 0, unix.RESOLVE_NO_SYMLINKS); err == nil {
+			if _, pinned := mountOf(fd); !pinned {
+				target := b.locateIn(shadow, relative)
+				b.attach(b.copyTree(target, "", 0, attrReadOnly), target, "")
+				b.close(target)
+			}
+			closeFD(fd)
+		}
+	}
+	if err := m.box.init.run(&b); !gone(err) {
+		return err
+	}
+	return nil
+}
+
+// shadowOf returns a descriptor of a second mount of a folder, out of the command's reach.
+func (m *masks) shadowOf(n *node) (int, error) {
+	if fd, ok := m.shadows[n]; ok {
+		return fd, nil
+	}
+	var b batch
+	b.doing("pin folders in", strconv.Quote(n.Path))
+	shadow := b.copyTree(unix.AT_FDCWD, n.Path, 0, attrReadOnly)
+	b.add(unix.SYS_MOVE_MOUNT, shadow, "", unix.AT_FDCWD, shadows, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	if err := m.box.init.run(&b); err != nil {
+		return -1, err
+	}
+	m.shadows[n] = b.value(shadow)
+	return m.shadows[n], nil
 }
 
 // underMask says whether a hidden folder lies above a mask.
@@ -247,5 +300,5 @@ func (m *masks) stop() []int {
 	if m.inotify < 0 {
 		return nil
 	}
-	return []int{m.inotify}
+	return slices.AppendSeq([]int{m.inotify}, maps.Values(m.shadows))
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -52,8 +53,7 @@ func (m *mounter) mountHost(n *node) {
 		// namespace. Pinning on a copy beneath the real mount adds no boundary that renames of
 		// the files in those folders would have to cross.
 		m.place(n, m.copyHost(n))
-		slices.Sort(n.pins)
-		for _, dir := range slices.Backward(slices.Compact(n.pins)) {
+		for _, dir := range slices.Backward(slices.Sorted(maps.Keys(n.pins))) {
 			m.cover(dir[1:], true)
 		}
 	}

@@ -30,6 +30,8 @@ type Sandbox struct {
 	broker *broker
 	// command is the command's pid inside.
 	command int
+	// byTrace says that calls are caught by ptrace, for want of a seccomp listener.
+	byTrace bool
 
 	// ended is closed when exit and failure are final.
 	ended   chan struct{}
@@ -97,7 +99,8 @@ func (s *Sandbox) start(streams *streams) (err error) {
 		return err
 	}
 	var launch *launch
-	if err := s.buildFiles(rules, func() { launch = s.newLaunch(streams, rules, !s.kernel.notifies) }); err != nil {
+	s.byTrace = !s.kernel.notifies
+	if err := s.buildFiles(rules, func() { launch = s.newLaunch(streams, rules) }); err != nil {
 		return err
 	}
 	for _, file := range streams.files {
@@ -110,7 +113,8 @@ func (s *Sandbox) start(streams *streams) (err error) {
 	err = s.launch(launch)
 	if errors.Is(err, unix.EBUSY) {
 		// Another program holds this process tree's one seccomp listener.
-		err = s.launch(s.newLaunch(streams, rules, true))
+		s.byTrace = true
+		err = s.launch(s.newLaunch(streams, rules))
 	}
 	return err
 }
@@ -224,8 +228,8 @@ func (s *Sandbox) Close() (err error) {
 			s.users.Wait()
 			reap()
 			s.broker.close()
-			if root := s.base.calls[s.base.root]; root.ran && root.result >= 0 {
-				closeFD(root.result)
+			for _, fd := range s.base.descriptors() {
+				closeFD(fd)
 			}
 		}()
 	})

@@ -44,3 +44,14 @@ func (*Sandbox) Dial(_ context.Context, _, _ string) (net.Conn, error) { return 
 
 // Notices lists, after Start, what works less well on this host, for the caller to print.
 func (*Sandbox) Notices() []string { return nil }
+
+// Examine tries each feature for real. probe is a command that calls Probe.
+func Examine([]string) []Check {
+	return []Check{Check{Name: "sandbox", Required: true}.failed(ErrUnsupported)}
+}
+
+// Probe does Examine's bidding inside a sandbox.
+func Probe(string) error { return ErrUnsupported }
+
+// Fix lifts AppArmor's restriction on user namespaces for one program, and says what it did.
+func Fix(string) (string, error) { return "", ErrUnsupported }

@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -158,6 +159,24 @@ type Exit struct {
 	Signal syscall.Signal
 	// Quota names the bound that ended it, if one did: "memory", "cpu_time" or "duration".
 	Quota string
+}
+
+// Check is the outcome of trying one feature on this host.
+type Check struct {
+	Name string `json:"name"`
+	OK   bool   `json:"ok"`
+	// Required is false for a feature that only some policies need.
+	Required bool `json:"required"`
+	// Detail says by what means the feature works, or why it does not.
+	Detail string `json:"detail,omitempty"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// failed returns c with the error, and the hint under it, filled in.
+func (c Check) failed(err error) Check {
+	c.OK = false
+	c.Detail, c.Fix, _ = strings.Cut(err.Error(), "\n\thint: ")
+	return c
 }
 
 // CommandError says that the sandbox was built but Argv could not be run in it.

@@ -90,13 +90,13 @@ func (t *task) serve() {
 		if s.polls[pollSupervisor].Revents != 0 {
 			return
 		}
-		if s.take(&s.polls[pollDeadline]) {
-			s.overdue = 1
-			raw(unix.SYS_KILL, ^uintptr(0), uintptr(unix.SIGKILL), 0)
-		}
 		if s.take(&s.polls[pollWork]) {
 			t.run()
 			raw(unix.SYS_WRITE, s.done, uintptr(unsafe.Pointer(&s.one)), 8)
+		}
+		if s.take(&s.polls[pollDeadline]) || s.overdue != 0 {
+			s.overdue = 1
+			raw(unix.SYS_KILL, ^uintptr(0), uintptr(unix.SIGKILL), 0)
 		}
 		if s.take(&s.polls[pollChildren]) {
 			s.reap()

@@ -30,7 +30,7 @@ type node struct {
 	// keeps says that a NoDelete folder lies below.
 	keeps bool
 	// pins are the folders, inside, that lead from this node to the mounts in it.
-	pins []string
+	pins map[string]bool
 }
 
 // bound says whether the node shows something of the host's.
@@ -137,15 +137,22 @@ func (t *tree) add(m Mount) error {
 		up.keeps = true
 	}
 	if n.parent.Kind == Writable {
-		n.parent.pinWayTo(m.Path)
+		return n.parent.pinWayTo(m.Path)
 	}
 	return nil
 }
 
-func (n *node) pinWayTo(file string) {
-	for dir := path.Dir(file); dir != n.Path; dir = path.Dir(dir) {
-		n.pins = append(n.pins, dir)
+func (n *node) pinWayTo(file string) error {
+	for dir := path.Dir(file); dir != n.Path && !n.pins[dir]; dir = path.Dir(dir) {
+		if _, err := os.Readlink(n.host + n.below(dir)); err == nil {
+			return fmt.Errorf("%q is a symbolic link\n\thint: name the real path", dir)
+		}
+		if n.pins == nil {
+			n.pins = map[string]bool{}
+		}
+		n.pins[dir] = true
 	}
+	return nil
 }
 
 // inspect fills in what the host has for n, and says whether it needs a mount at all.
