@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // a condition on the time of day names its zone, on any host
 
 	"github.com/lidgate/lidgate/internal/cli"
 )

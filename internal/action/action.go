@@ -151,10 +151,3 @@ const (
 	Private   = "private"
 	Untrusted = "untrusted"
 )
-
-// Request is the one JSON shape of an action: who tries it and, for a replay, what it returned.
-type Request struct {
-	Identity
-	Action
-	Result json.RawMessage `json:"result,omitempty"`
-}

@@ -49,8 +49,10 @@ type Offer struct {
 
 // Result is how an action ended.
 type Result struct {
-	// ID is the verdict's. Without one, Result is the agent's own reply, which is only masked.
-	ID     string          `json:"id,omitempty"`
+	// ID is the verdict's. With neither it nor Of, Result is the agent's own reply, which is only masked.
+	ID string `json:"id,omitempty"`
+	// Of stands in for ID at a door that sees the result apart from the call, as a hook does.
+	Of     *Action         `json:"of,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
 	// Parts is a result that comes as several JSON values, such as MCP's content blocks.
 	Parts []json.RawMessage `json:"parts,omitempty"`

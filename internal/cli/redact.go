@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lidgate/lidgate/internal/inspect/pii"
+	"github.com/lidgate/lidgate/internal/open"
 )
 
 func init() { register("", redactCommand) }
@@ -30,7 +31,17 @@ func redactCommand() *cobra.Command {
 		Example: "  lidgate redact < app.log\n  lidgate redact --mask email,phone --block secret < reply.txt\n" +
 			"  lidgate redact --pattern 'staff_id=EMP-[0-9]{6}' < export.json",
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(config.Mask)+len(config.Block)+len(patterns) == 0 {
+				found, err := open.Find(openOptions(cmd))
+				if err != nil {
+					return err
+				}
+				// A policy that is merely found may add to the built-in kinds, but not take from them.
+				if config = found.Output; found.NeedsTrust {
+					config.Mask = nil
+				}
+			}
 			masker, err := redactMasker(config, patterns)
 			if err != nil {
 				return err
@@ -41,6 +52,7 @@ func redactCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&config.Mask, "mask", nil, "mask only these `KINDS` (default: all)")
 	cmd.Flags().StringSliceVar(&config.Block, "block", nil, "stop at a value of these `KINDS`")
 	cmd.Flags().StringArrayVar(&patterns, "pattern", nil, "also mask what matches, given as `NAME=REGEXP`")
+	addPolicyFlag(cmd)
 	for _, flag := range []string{"mask", "block"} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(pii.Kinds(), cobra.ShellCompDirectiveNoFileComp))
 	}

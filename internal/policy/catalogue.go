@@ -59,7 +59,7 @@ func (d *Description) join(later *Description) {
 	d.Dir, d.Shell, d.SQL = cmp.Or(later.Dir, d.Dir), cmp.Or(later.Shell, d.Shell), cmp.Or(later.SQL, d.SQL)
 	for into, from := range map[*[]string][]string{
 		&d.Labels: later.Labels, &d.Targets: later.Targets, &d.Vouches: later.Vouches, &d.Args: later.Args,
-		&d.Path: later.Path, &d.Reads: later.Reads, &d.URL: later.URL,
+		&d.Path: later.Path, &d.Reads: later.Reads, &d.Deletes: later.Deletes, &d.URL: later.URL,
 	} {
 		for _, name := range from {
 			if !slices.Contains(*into, name) {

@@ -18,8 +18,8 @@ type Command struct {
 // Invocation is a command to judge.
 type Invocation struct {
 	Argv []string
-	// Unknown marks the words of Argv that are only known once a shell has expanded them.
-	Unknown []bool
+	// Doubts says, for each word of Argv, what a shell has yet to do to it. With none, all are known.
+	Doubts []Doubt
 	// Path is the program's absolute path, when that is known.
 	Path string
 	// Names are the names by which the operator's PATH reaches the program.
@@ -28,7 +28,32 @@ type Invocation struct {
 	Serves string
 }
 
-func (c *Invocation) unknown(i int) bool { return i < len(c.Unknown) && c.Unknown[i] }
+// Doubt says how much of a word is not known.
+type Doubt uint8
+
+// A word is known, stands for the file names that match it, or may become anything.
+const (
+	Known Doubt = iota
+	Glob
+	Unknown
+)
+
+func (c *Invocation) doubt(i int) Doubt {
+	if i < len(c.Doubts) {
+		return c.Doubts[i]
+	}
+	return Known
+}
+
+// mayBecome reports whether a shell could expand word i to one of the choices.
+func (c *Invocation) mayBecome(i int, choices []string) bool {
+	return c.doubt(i) == Unknown || c.doubt(i) == Glob && slices.ContainsFunc(choices, func(choice string) bool {
+		// What follows the last wildcard of each must be able to agree.
+		end := func(glob string) string { return glob[strings.LastIndexAny(glob, "*?]")+1:] }
+		mine, theirs := end(c.Argv[i]), end(choice)
+		return Match(c.Argv[i], choice) || IsGlob(choice) && choice[0] != '-' && (strings.HasSuffix(mine, theirs) || strings.HasSuffix(theirs, mine))
+	})
+}
 
 // ParseCommand reads a command rule. A program with a slash in it is a path that starts from dir.
 func ParseCommand(text, dir string) (*Command, error) {
@@ -95,7 +120,7 @@ func (c *Command) Matches(run *Invocation) bool {
 		return false
 	}
 	for i, word := range c.Words {
-		if run.unknown(i+1) || !MatchAny(word, run.Argv[i+1]) {
+		if run.doubt(i+1) != Known || !MatchAny(word, run.Argv[i+1]) {
 			return false
 		}
 	}
@@ -132,7 +157,7 @@ func (c *Command) MayMatch(run *Invocation) bool {
 	}
 	// git keeps its subcommands as programs too, such as git-push.
 	if sub, ok := strings.CutPrefix(path.Base(run.Argv[0]), "git-"); ok && len(c.Words) > 0 && MatchAny(c.Program, "git") {
-		return c.finds(&Invocation{Argv: append([]string{"git", sub}, run.Argv[1:]...), Unknown: append([]bool{false}, run.Unknown...)}, true)
+		return c.finds(&Invocation{Argv: append([]string{"git", sub}, run.Argv[1:]...), Doubts: append([]Doubt{Known}, run.Doubts...)}, true)
 	}
 	return false
 }
@@ -154,7 +179,7 @@ func (c *Command) finds(run *Invocation, subcommands bool) bool {
 			if next >= len(run.Argv) {
 				return false
 			}
-			if run.unknown(next) {
+			if run.mayBecome(next, word) {
 				return true // it may expand to all the words that are left
 			}
 			if MatchAny(word, run.Argv[next]) {

@@ -231,6 +231,28 @@ func (s *source) addEvidence(e *Evidence) {
 // Subjects returns what the evidence can unlock, as rules.
 func (e *Evidence) Subjects() []*Rule { return e.rules }
 
+// Expressions returns every expression of the evidence rule.
+func (e *Evidence) Expressions() []*Expr {
+	var all []*Expr
+	for _, c := range e.Checks {
+		all = append(all, c.Expect)
+	}
+	for _, f := range e.Facts {
+		all = slices.AppendSeq(all, maps.Values(f.Bind))
+	}
+	return append(all, e.Unlocks.When)
+}
+
+// Uses reports whether a check, a binding or a query mentions a variable.
+func (e *Evidence) Uses(variable string) bool {
+	for _, f := range e.Facts {
+		if strings.Contains(f.Query, variable+".") {
+			return true
+		}
+	}
+	return slices.ContainsFunc(e.Expressions(), func(x *Expr) bool { return x.Uses(variable) })
+}
+
 func (s *source) addCatalogue(doc *Document) {
 	for _, name := range slices.Sorted(maps.Keys(doc.Tools)) {
 		d := doc.Tools[name]

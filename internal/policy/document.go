@@ -78,12 +78,13 @@ type Description struct {
 	Args []string `json:"args"`
 
 	// These name the arguments that expand into parts.
-	Path  []string `json:"path"`
-	Reads []string `json:"reads"` // paths that are only read, whatever the effect
-	Dir   string   `json:"dir"`   // the folder that the other arguments start from
-	URL   []string `json:"url"`
-	Shell string   `json:"shell"`
-	SQL   *SQL     `json:"sql"`
+	Path    []string `json:"path"`
+	Reads   []string `json:"reads"`   // paths that are only read, whatever the effect
+	Deletes []string `json:"deletes"` // paths that are removed, whatever the effect
+	Dir     string   `json:"dir"`     // the folder that the other arguments start from
+	URL     []string `json:"url"`
+	Shell   string   `json:"shell"`
+	SQL     *SQL     `json:"sql"`
 }
 
 // SQL says that an argument is a statement.

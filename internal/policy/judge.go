@@ -74,15 +74,25 @@ func (r *Rule) outranks(other *Rule) bool {
 	return cmp.Or(cmp.Compare(other.order, r.order), cmp.Compare(r.Pos.Line, other.Pos.Line)) < 0
 }
 
+func (out *Ruling) add(r *Rule) {
+	if out.Matched = append(out.Matched, r); out.Rule == nil || r.outranks(out.Rule) {
+		out.Rule = r
+	}
+}
+
 // Judge fills out, whose Matched it reuses. Deny beats ask, ask beats allow, and a condition that
-// fails denies.
-func (v *View) Judge(p *Part, vars *Vars, out *Ruling) {
+// fails denies. The rewrites that made this part of another count as matching it.
+func (v *View) Judge(p *Part, vars *Vars, out *Ruling, rewrites ...*Rule) {
 	*out = Ruling{Matched: out.Matched[:0]}
 	vars.Part = p
 	var failed *Rule
 	named, rest := v.index.candidates(p)
 	for _, rules := range [2][]*Rule{named, rest} {
 		for _, r := range rules {
+			if slices.Contains(rewrites, r) {
+				out.add(r)
+				continue
+			}
 			if !r.covers(p, vars) {
 				continue
 			}
@@ -90,9 +100,7 @@ func (v *View) Judge(p *Part, vars *Vars, out *Ruling) {
 			case err != nil:
 				failed, out.Why = r, fmt.Sprintf("the condition %q failed: %v", r.When.Text, err)
 			case holds:
-				if out.Matched = append(out.Matched, r); out.Rule == nil || r.outranks(out.Rule) {
-					out.Rule = r
-				}
+				out.add(r)
 			case r.Grants() && out.Missed == nil:
 				out.Missed = r
 			}
@@ -118,6 +126,11 @@ func (v *View) Judge(p *Part, vars *Vars, out *Ruling) {
 // Applies returns the rules that match a part, their conditions aside.
 func (v *View) Applies(p *Part) []*Rule {
 	return slices.DeleteFunc(slices.Concat(v.index.candidates(p)), func(r *Rule) bool { return !r.covers(p, nil) })
+}
+
+// Named returns the rules that name a tool, whatever their effect and condition.
+func (v *View) Named(p *Part) []*Rule {
+	return slices.DeleteFunc(slices.Concat(v.index.candidates(p)), func(r *Rule) bool { return !r.namesTool(p) })
 }
 
 // covers reports whether the rule is about this part. A grant must be sure of it; for a deny or an

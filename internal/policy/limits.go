@@ -14,6 +14,8 @@ type Limits struct {
 	Bulk *int64 `json:"bulk"`
 	// RateLimit counts tool calls and model calls.
 	RateLimit *Rate `json:"rate_limit"`
+	// Submissions counts submissions of evidence.
+	Submissions *Rate `json:"submissions"`
 	// AgentPerDay bounds all of one agent's sessions together, for each day in UTC.
 	AgentPerDay *Budget `json:"agent_per_day"`
 

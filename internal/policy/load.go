@@ -39,26 +39,28 @@ type Bundle struct {
 	Root string `json:"root"`
 	// Files holds the bytes of each file that was read, by its absolute path.
 	Files map[string][]byte `json:"files"`
+	// Under names presets that lie under it, such as the catalogue of an agent's tools.
+	Under []string `json:"under,omitempty"`
 	// Portable keeps relative paths relative, for each door to resolve in its own workspace.
 	Portable bool `json:"portable,omitempty"`
 }
 
-// Load reads the policy file at path and all that it names. With portable set, as for a server,
-// relative paths in file rules start from each door's workspace.
-func Load(path string, portable bool) (*Policy, error) {
+// Load reads the policy file at path and all that it names, over the presets named by under. With
+// portable set, as for a server, relative paths in file rules start from each door's workspace.
+func Load(path string, portable bool, under ...string) (*Policy, error) {
 	root, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	return load(Bundle{Root: root, Portable: portable}, readFile)
+	return load(Bundle{Root: root, Portable: portable, Under: under}, readFile)
 }
 
-// Preset loads a built-in policy.
-func Preset(name string) (*Policy, error) {
+// Preset loads a built-in policy, over the presets named by under.
+func Preset(name string, under ...string) (*Policy, error) {
 	if !slices.Contains(Presets(), name) {
 		return nil, fmt.Errorf("no preset is named %q: %s", name, Suggest(name, Presets()))
 	}
-	return load(Bundle{Root: name}, readFile)
+	return load(Bundle{Root: name, Under: under}, readFile)
 }
 
 // Parse loads a policy whose first file has this text, as if it stood at path.
@@ -107,12 +109,12 @@ type loader struct {
 
 func load(from Bundle, read func(string) ([]byte, error)) (*Policy, error) {
 	digest := sha256.New()
-	p := &Policy{Bundle: Bundle{Root: from.Root, Files: map[string][]byte{}, Portable: from.Portable}}
+	p := &Policy{Bundle: Bundle{Root: from.Root, Files: map[string][]byte{}, Portable: from.Portable, Under: from.Under}}
 	if filepath.IsAbs(from.Root) {
 		p.Dir = filepath.Dir(from.Root)
 	}
 	l := &loader{Policy: p, read: read, digest: digest, done: map[string]bool{}}
-	for _, name := range append(slices.Clip(underlying), from.Root) {
+	for _, name := range slices.Concat(underlying, from.Under, []string{from.Root}) {
 		if err := l.file(Text{Value: name}); err != nil {
 			return nil, err
 		}

@@ -17,13 +17,16 @@ type View struct {
 	Files    []FileEntry
 	Evidence []*Evidence
 	Limits   Limits
-	// CallRates bound tool and model calls, and NetworkRates requests and connections.
-	CallRates, NetworkRates []*Rate
-	Env                     []string
-	Hosts                   map[string]string
-	CAFiles                 []string
+	// CallRates bound tool and model calls, NetworkRates requests and connections, and
+	// SubmitRates submissions of evidence.
+	CallRates, NetworkRates, SubmitRates []*Rate
+	Env                                  []string
+	Hosts                                map[string]string
+	CAFiles                              []string
 	// CommandGuard is the strictest rule that denies or asks about some command, or nil.
 	CommandGuard *Rule
+	// NamesProgramPaths says that some command rule gives its program as a path.
+	NamesProgramPaths bool
 
 	// ceilings is nil, or holds the roles of which one must list a tool.
 	ceilings []*Role
@@ -107,6 +110,7 @@ func (p *Policy) view(roles []string) (*View, error) {
 func (v *View) addRule(r *Rule) {
 	v.Rules = append(v.Rules, r)
 	v.index.add(r)
+	v.NamesProgramPaths = v.NamesProgramPaths || r.Kind == action.Exec && strings.Contains(strings.Join(r.Command.Program, ""), "/")
 	if r.Kind == action.Exec && severity(r.Verdict) > severity(action.Allow) && (v.CommandGuard == nil || r.outranks(v.CommandGuard)) {
 		v.CommandGuard = r
 	}
@@ -116,6 +120,9 @@ func (v *View) addScope(s *Scope) {
 	v.Limits.Tighten(&s.Limits)
 	if s.Limits.RateLimit != nil {
 		v.CallRates = append(v.CallRates, s.Limits.RateLimit)
+	}
+	if s.Limits.Submissions != nil {
+		v.SubmitRates = append(v.SubmitRates, s.Limits.Submissions)
 	}
 	if s.Network.RateLimit != nil {
 		v.NetworkRates = append(v.NetworkRates, s.Network.RateLimit)

@@ -1,0 +1,203 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy/paths"
+)
+
+// maxTouched bounds the files that one action names, globs expanded.
+const maxTouched = 20_000
+
+// touch is one file that an action names.
+type touch struct {
+	op   action.Kind
+	path string
+	// real holds where the path leads: for the kernel, and for a tool that drops ".." first.
+	real          []string
+	glob, unknown bool
+	// byTool marks a tool's own argument, and byShell a word of a shell line.
+	byTool, byShell bool
+}
+
+func (d *decision) touch(t touch, dir string) {
+	if !t.unknown && !t.glob {
+		t.path = d.absolute(t.path, dir)
+	}
+	d.touched = append(d.touched, t)
+}
+
+// absolute anchors a path, and keeps each "..", since a link may stand before it.
+func (d *decision) absolute(path, dir string) string {
+	const separator = string(filepath.Separator)
+	switch {
+	case path == "~" || strings.HasPrefix(path, "~/"):
+		return d.who.Place.Home + path[1:]
+	case filepath.IsAbs(path):
+		return path
+	case filepath.IsAbs(dir):
+		return dir + separator + path
+	}
+	return filepath.Join(d.who.Place.Workspace, dir) + separator + path
+}
+
+// real follows the links in a path: here, or by asking a door whose files the gate cannot see.
+func (d *decision) real(path string) string {
+	if d.act.Links == nil {
+		return paths.Real(path)
+	}
+	reached, ok := d.act.Links[path]
+	if !ok && !slices.Contains(d.unresolved, path) {
+		d.unresolved = append(d.unresolved, path)
+	}
+	return filepath.Clean(reached)
+}
+
+// resolveTouched expands globs and follows links.
+func (d *decision) resolveTouched() error {
+	for i := 0; i < len(d.touched); i++ {
+		if d.touched[i].glob {
+			d.expandGlob(i)
+		}
+		if len(d.touched) > maxTouched {
+			return refuse("", "the action names more than %d files", maxTouched)
+		}
+		t := &d.touched[i]
+		if !t.unknown {
+			t.real = []string{d.real(t.path)}
+			if clean := filepath.Clean(t.path); strings.Contains(t.path, "..") {
+				t.real = append(t.real, d.real(clean))
+			}
+			t.path = filepath.Clean(t.path)
+		}
+		list := map[action.Kind]*[]string{action.Read: &d.v.Touches.Reads, action.Write: &d.v.Touches.Writes, action.Delete: &d.v.Touches.Deletes}[t.op]
+		*list = append(*list, t.path)
+	}
+	if len(d.unresolved) > 0 {
+		return &needs{Links: d.unresolved}
+	}
+	return nil
+}
+
+// expandGlob adds the files that a glob matches now. The glob itself is then judged as a name in its folder.
+func (d *decision) expandGlob(i int) {
+	t := d.touched[i]
+	base, glob := paths.Split(t.path)
+	t.glob, t.path = false, filepath.Join(base, glob)
+	if d.touched[i] = t; d.act.Links != nil {
+		d.touched[i].unknown = true
+		return
+	}
+	// A shell's * stays within one name, so the walk is as deep as the glob.
+	_ = doublestar.GlobWalk(os.DirFS(base), strings.ReplaceAll(glob, "**", "*"), func(match string, _ fs.DirEntry) error {
+		if strings.Contains("/"+match, "/.") && !strings.Contains("/"+glob, "/.") {
+			return nil
+		}
+		t.path = filepath.Join(base, match)
+		if d.touched = append(d.touched, t); len(d.touched) > maxTouched {
+			return errors.New("too many") // the caller refuses
+		}
+		return nil
+	})
+}
+
+// trustedNames returns the name that a rule may know a program by: a bare one, or that of a
+// program in a system folder or on PATH that the agent cannot write.
+func (d *decision) trustedNames(program string) []string {
+	if !strings.Contains(program, "/") {
+		return []string{program}
+	}
+	dir := filepath.Dir(program)
+	folders := append([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"}, filepath.SplitList(os.Getenv("PATH"))...)
+	if !filepath.IsAbs(dir) || strings.Contains(program, "..") || !slices.Contains(folders, dir) ||
+		d.files(d.rules, d.seats[0].View, d.who.Place).table().Lookup(program).Write {
+		return nil
+	}
+	return []string{filepath.Base(program)}
+}
+
+// judgeFiles holds each touched file to one seat's file rules.
+func (d *decision) judgeFiles(s *seat) error {
+	if len(d.touched) == 0 {
+		return nil
+	}
+	table := d.files(d.rules, s.View, d.who.Place).table()
+	for i := range d.touched {
+		t := &d.touched[i]
+		// Inside the sandbox the kernel decides, and it also knows the private /tmp and home.
+		confined := d.who.Place.Sandboxed && d.act.Server == "" && (t.byTool || t.byShell)
+		if t.unknown {
+			if !confined && !allows(table.Lookup("/"), t.op) && (s.GrantsFiles() || t.op != action.Read) {
+				d.unknownFile(s, t)
+			}
+			continue
+		}
+		if err := d.judgeFile(s, table, t, confined); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func allows(r paths.Rights, op action.Kind) bool {
+	return op == action.Read && r.Read || op == action.Write && r.Write || op == action.Delete && r.Delete
+}
+
+func (d *decision) judgeFile(s *seat, table *paths.Table, t *touch, confined bool) error {
+	for i, path := range append(slices.Clip(t.real), t.path) {
+		rights := table.Lookup(path)
+		if rights.Is(action.System) && t.byTool && !confined {
+			rights = paths.Rights{} // the base system is the sandbox's, not a tool's on the host
+		}
+		if t.op == action.Delete && rights.Delete {
+			if kept := table.Holds(path); kept != nil {
+				return refuse(kept.Rule, "%s holds %s, which may not be removed", path, kept.Path)
+			}
+		}
+		asWritten := i == len(t.real)
+		switch {
+		case allows(rights, t.op):
+			d.noteFileRule(rights.By)
+		case rights.Is(action.Denied):
+			return refuse(rights.By.Rule, "%s is denied", path)
+		case rights.Is(action.Protected), rights.Is(action.Locked):
+			return refuse(rights.By.Rule, "%s is protected, since the host runs or obeys it", path)
+		case asWritten, confined && rights.By == nil, t.byShell && !s.GrantsFiles() && t.op == action.Read:
+		case rights.By != nil:
+			reason := fmt.Sprintf("%s is %s", path, map[bool]string{true: "not to be removed", false: "read-only"}[rights.Write])
+			d.unmatched = append(d.unmatched, finding{seat: s, reason: reason, at: rights.By.Rule, cause: byFile})
+		default:
+			d.unmatched = append(d.unmatched, finding{seat: s, reason: fmt.Sprintf("no rule lets you %s %s", t.op, path), cause: byFile})
+		}
+	}
+	return nil
+}
+
+// unknownFile handles a path that only the running shell will know. A narrow grant cannot allow it.
+func (d *decision) unknownFile(s *seat, t *touch) {
+	f := finding{seat: s, reason: fmt.Sprintf("the path %q cannot be known before the command runs", action.Clip(t.path, 200)), cause: byFile}
+	if d.who.Mode == "" {
+		d.unmatched = append(d.unmatched, f)
+		return
+	}
+	f.cause = byMode
+	d.asks = append(d.asks, f)
+}
+
+func (d *decision) noteFileRule(rule *action.FileRule) {
+	if d.v.Rule == "" {
+		d.v.Rule, d.v.Reason = rule.Rule, "the path is granted as "+string(rule.Access)
+	}
+	if d.v.Explain != nil {
+		d.v.Explain.Matched = append(d.v.Explain.Matched, rule.Rule)
+	}
+}

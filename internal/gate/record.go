@@ -1,0 +1,143 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/inspect/pii"
+	"github.com/lidgate/lidgate/internal/store"
+)
+
+// How much of an action a record holds.
+const (
+	maxTarget = 4 << 10
+	maxArgs   = 16 << 10
+	maxListed = 200
+)
+
+// An action refused more often than this, within the time, is told to stop.
+const (
+	patience     = 2
+	patienceSpan = 10 * time.Minute
+)
+
+func (g *Gate) record(rules *inForce, kind string, who *action.Identity) action.Record {
+	record := action.NewRecord(action.NewID(), g.options.Now(), kind, who)
+	record.Policy = rules.Version
+	return record
+}
+
+// maskText masks and bounds text for a record, and notes whether that changed it.
+func maskText(text string, masked *bool) string {
+	// The cut comes after the mask, so that it cannot leave half a secret unrecognised.
+	safe := action.Clip(pii.Text(text[:min(len(text), 2*maxTarget)]), maxTarget)
+	*masked = *masked || safe != text
+	return safe
+}
+
+func maskWords(words []string, masked *bool) []string {
+	if len(words) == 0 {
+		return nil
+	}
+	*masked = *masked || len(words) > maxListed
+	safe := slices.Clone(words[:min(len(words), maxListed)])
+	for i, word := range safe {
+		safe[i] = maskText(word, masked)
+		// A password may be the word after its option.
+		if i > 0 && len(words[i-1]) > 2 && words[i-1][0] == '-' {
+			if pair := words[i-1] + " " + word; pii.Text(pair) != pair && safe[i] == word && safe[i-1] == words[i-1] {
+				safe[i], *masked = "***", true
+			}
+		}
+	}
+	return safe
+}
+
+// maskJSON applies the built-in masks and the policy's own patterns.
+func (r *inForce) maskJSON(text []byte, masked *bool) json.RawMessage {
+	if len(text) == 0 {
+		return nil
+	}
+	if len(text) > maxArgs {
+		*masked = true
+		text, _ = action.Encode(action.Clip(pii.Text(string(text[:min(len(text), 2*maxArgs)])), maxArgs))
+	}
+	safe, err := r.masker.JSON(pii.JSON(text))
+	if err != nil {
+		safe, _ = action.Encode("(withheld: " + err.Error() + ")")
+	}
+	*masked = *masked || !slices.Equal(safe, text)
+	return safe
+}
+
+// decisionRecord is the audit record of the verdict as it stands.
+func (d *decision) decisionRecord() action.Record {
+	v, a := &d.v, &d.act
+	r := action.NewRecord(v.ID, d.now, string(cmp.Or(d.kind, "action")), &d.who)
+	r.Policy, r.Verdict, r.Rule, r.Effect, r.Risk, r.Monitored = d.rules.Version, v.Verdict, v.Rule, v.Effect, v.Risk, v.Monitored
+	r.Server, r.Program, r.About, r.Approvers, r.Detail = action.Clip(a.Server, maxName), a.Program, d.story, d.approvers, d.detail
+	r.Target, r.Reason = maskText(a.Target(), &r.Masked), maskText(v.Reason, new(bool))
+	if own, err := d.rules.masker.Text(r.Target); own != r.Target || err != nil {
+		r.Target, r.Masked = own, true
+		r.Reason, _ = d.rules.masker.Text(r.Reason)
+	}
+	if len(d.touched)+len(d.parts) > 0 {
+		r.Dir = action.Clip(a.Dir, maxTarget)
+	}
+	// A model call's body is the whole conversation, and another body is recorded only if it was read.
+	if d.call == nil && !d.about.Model {
+		r.Args = d.rules.maskJSON(d.shownArgs(), &r.Masked)
+	}
+	r.Masked = r.Masked || a.Body != nil && r.Args == nil
+	t := &v.Touches
+	r.Touches = action.Touches{
+		Tables: t.Tables, Columns: t.Columns, Written: t.Written, Endpoints: maskWords(t.Endpoints, &r.Masked),
+		Reads: maskWords(t.Reads, &r.Masked), Writes: maskWords(t.Writes, &r.Masked), Deletes: maskWords(t.Deletes, &r.Masked),
+		Targets: maskWords(t.Targets, &r.Masked),
+	}
+	for _, argv := range t.Commands[:min(len(t.Commands), maxListed)] {
+		r.Touches.Commands = append(r.Touches.Commands, maskWords(argv, &r.Masked))
+	}
+	if v.Verdict != action.Deny && d.after.matters() {
+		r.Detail, _ = json.Marshal(&d.after) // another process may be the one to finish it
+	}
+	return r
+}
+
+// recordRefusal records a deny, keeps the action for evidence, and stops a session whose budget is spent.
+func (d *decision) recordRefusal(stops string) error {
+	record, reason := d.decisionRecord(), d.v.Reason
+	kept, err := d.keptAction()
+	if err != nil {
+		return err
+	}
+	err = d.store.Commit(context.WithoutCancel(d.ctx), func(tx *store.Tx) error {
+		if kept != nil {
+			if err := tx.Keep(d.v.ID, d.who.Session, kept, d.now.Add(refusalLife)); err != nil {
+				return err
+			}
+		}
+		if stops != "" {
+			if _, err := tx.StopSession(stops, reason); err != nil {
+				return err
+			}
+		}
+		if d.kind != "" && d.v.RetryAfter == 0 && !d.v.Stop {
+			wait, err := tx.Rate(join("refused", d.who.Session, d.digest()), patience, patienceSpan, d.now)
+			if d.v.Reason = reason; err != nil {
+				return err
+			} else if wait > 0 {
+				d.v.Reason += ". You have repeated this refused action; it will not change. Stop, and try another way or tell the user"
+			}
+		}
+		return tx.Record(&record)
+	})
+	if stops != "" {
+		d.pulse.forget()
+	}
+	return err
+}

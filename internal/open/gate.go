@@ -1,0 +1,192 @@
+package open
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/audit"
+	"github.com/lidgate/lidgate/internal/gate"
+	"github.com/lidgate/lidgate/internal/remote"
+	"github.com/lidgate/lidgate/internal/store"
+)
+
+// Opened is a gate that is ready for a door.
+type Opened struct {
+	action.Gate
+	// Local and Store are nil when the gate is a server's or a sandbox's, and Remote is nil otherwise.
+	Local  *gate.Gate
+	Store  *store.Store
+	Remote *remote.Gate
+	// Place is this process's workspace and home.
+	Place action.Place
+
+	stops []func()
+}
+
+// OnClose adds work that must end before the store closes.
+func (g *Opened) OnClose(stop func()) { g.stops = append(g.stops, stop) }
+
+// Close writes the records that are still batched, and lets go of the store.
+func (g *Opened) Close() error {
+	for i := len(g.stops) - 1; i >= 0; i-- {
+		g.stops[i]()
+	}
+	if g.stops = nil; g.Store == nil {
+		return nil
+	}
+	return g.Store.Close()
+}
+
+// Address returns the server, or the sandbox's socket, that this process must use; or "".
+func (o *Options) Address() string {
+	if o.Serving {
+		return ""
+	}
+	if socket := os.Getenv("LIDGATE_SOCKET"); socket != "" && o.Server == "" {
+		return "unix:" + socket
+	}
+	return cmp.Or(o.Server, os.Getenv("LIDGATE_SERVER"))
+}
+
+func (o *Options) storeURL() (string, error) {
+	if url := cmp.Or(o.Store, os.Getenv("LIDGATE_STORE")); url != "" {
+		return url, nil
+	}
+	home, err := Home()
+	return filepath.Join(home, "lidgate.db"), err
+}
+
+// Store opens the store alone.
+func Store(o Options) (*store.Store, error) {
+	if os.Getenv("LIDGATE_SOCKET") != "" && o.Store == "" {
+		return nil, errors.New("the store is outside the sandbox; run this command there")
+	}
+	url, err := o.storeURL()
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(url)
+}
+
+// fill completes the gate's options with the place and with Lidgate's own files.
+func (o *Options) fill() (err error) {
+	place := &o.Gate.Place
+	if !o.Serving {
+		if place.Workspace, err = o.workspace(); err != nil {
+			return err
+		}
+	}
+	place.Home, _ = os.UserHomeDir() // without one, rules on ~ match nothing
+	if home, err := Home(); err == nil {
+		o.Gate.Hidden = append(o.Gate.Hidden, home)
+	}
+	if url := cmp.Or(o.Store, os.Getenv("LIDGATE_STORE")); url != "" && url != store.Memory && !strings.HasPrefix(url, "postgres") {
+		file, _ := filepath.Abs(strings.TrimPrefix(strings.TrimPrefix(url, "sqlite:"), "//"))
+		o.Gate.Hidden = append(o.Gate.Hidden, file, file+"-wal", file+"-shm", file+"-journal")
+	}
+	if self, err := os.Executable(); err == nil {
+		o.Gate.Locked = append(o.Gate.Locked, self)
+	}
+	if o.Warn == nil {
+		o.Warn = func(error) {}
+	}
+	return nil
+}
+
+// Gate opens the gate that enforces: the server's if there is one, and else a local one whose
+// policy the user has named or accepted.
+func Gate(ctx context.Context, o Options) (*Opened, error) {
+	if err := o.fill(); err != nil {
+		return nil, err
+	}
+	if o.Address() != "" {
+		return connect(&o)
+	}
+	// Reading the policy and opening the store each take a millisecond or two, so they overlap.
+	var found *Found
+	var badPolicy error
+	loaded := make(chan struct{})
+	go func() {
+		defer close(loaded)
+		found, badPolicy = Find(o)
+	}()
+	s, err := Store(o)
+	<-loaded
+	if err != nil {
+		return nil, cmp.Or(badPolicy, err)
+	}
+	if err = badPolicy; err == nil {
+		err = found.requireTrust(ctx, s, &o)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	g, err := local(found, s, &o)
+	if err != nil {
+		return nil, err
+	}
+	g.OnClose(audit.Start(s, func() audit.Config {
+		p := g.Local.Policy()
+		return audit.Config{Audit: p.Audit, Alerts: p.Alerts, Notifies: len(p.Notify) > 0}
+	}, o.Warn))
+	return g, nil
+}
+
+func connect(o *Options) (*Opened, error) {
+	if o.Gate.Monitor {
+		return nil, errors.New("monitoring needs a local policy, since a server's policy cannot be lifted here")
+	}
+	client, err := remote.New(o.Address(), cmp.Or(o.Token, os.Getenv("LIDGATE_TOKEN")))
+	if err != nil {
+		return nil, err
+	}
+	return &Opened{Gate: client, Remote: client, Place: o.Gate.Place, stops: []func(){func() { client.Close() }}}, nil
+}
+
+func local(found *Found, s *store.Store, o *Options) (*Opened, error) {
+	g, err := gate.New(found.Policy, s, o.Gate)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	for _, warning := range found.Warnings(o.Gate.Place) {
+		if !o.Serving {
+			o.Warn(warning)
+		}
+	}
+	return &Opened{Gate: g, Local: g, Store: s, Place: o.Gate.Place, stops: []func(){g.Close}}, nil
+}
+
+// Offline opens the real gate on a store in memory, for dry runs and tests. The policy need not
+// be accepted, but the sources of one that is not are never asked.
+func Offline(ctx context.Context, o Options) (*Opened, error) {
+	if err := o.fill(); err != nil {
+		return nil, err
+	}
+	found, err := Find(o)
+	if err != nil {
+		return nil, err
+	}
+	if found.NeedsTrust && len(found.Sources) > 0 && !accepted(ctx, found, &o) {
+		found.Sources = nil
+	}
+	s, err := store.Open(store.Memory)
+	if err != nil {
+		return nil, err
+	}
+	return local(found, s, &o)
+}
+
+func accepted(ctx context.Context, found *Found, o *Options) bool {
+	s, err := Store(*o)
+	if err != nil {
+		return false
+	}
+	defer s.Close()
+	trusted, _ := found.Trusted(ctx, s)
+	return trusted
+}
