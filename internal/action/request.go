@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -30,8 +31,14 @@ func ParseRequest(text []byte) (*Request, error) {
 	}
 	// The gate refuses duplicate keys among the arguments, with a verdict.
 	if err := jsonv2.Unmarshal(text, &r, jsonv2.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
-		_, cause, _ := strings.Cut(err.Error(), ": ")
-		return nil, fmt.Errorf("not an action: %s", cause)
+		fault, ok := errors.AsType[*jsonv2.SemanticError](err)
+		switch {
+		case !ok:
+			return nil, fmt.Errorf("bad JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: "))
+		case errors.Is(fault.Err, jsonv2.ErrUnknownName):
+			return nil, fmt.Errorf("unknown key %q", Clip(fault.JSONPointer.LastToken(), 80))
+		}
+		return nil, fmt.Errorf("%q has a value of the wrong type; an action is a JSON object", Clip(fault.JSONPointer.LastToken(), 80))
 	}
 	_, err := r.Kind()
 	return &r.Request, err

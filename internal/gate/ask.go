@@ -231,7 +231,10 @@ func (d *decision) await(id string, deadline time.Time, late bool) (store.Reques
 	if d.ctx.Err() == nil {
 		return d.store.View(ctx).Request(id, d.options.Now())
 	}
-	if !late && d.pulse.waiting(id) == 0 && !d.options.KeepPending {
+	if errors.Is(context.Cause(d.ctx), action.ErrStopping) {
+		return store.Request{}, refuse(d.v.Rule, "the service is stopping; the request stays open, so repeat the action")
+	}
+	if !late && d.pulse.waiting(id) == 0 {
 		// The request runs out by itself if this fails.
 		_ = d.store.Commit(ctx, func(tx *store.Tx) error {
 			_, err := tx.VoidRequest(id, "the agent stopped waiting", d.options.Now())

@@ -42,6 +42,13 @@ func (d *decision) expandSQL() error {
 	return nil
 }
 
+// hasDataAccess reports whether any rule for the tool has data_access.
+func (d *decision) hasDataAccess() bool {
+	return d.main.Kind == action.Tool && slices.ContainsFunc(d.seats, func(s seat) bool {
+		return slices.ContainsFunc(s.Named(&d.main), func(r *policy.Rule) bool { return len(r.DataAccess) > 0 })
+	})
+}
+
 // dataGrants returns what the rules that matched grant one seat, and the most rows.
 func (d *decision) dataGrants(s *seat) (grants []action.DataAccess, open bool, maxRows int64, err error) {
 	d.vars.Who = s.who

@@ -245,7 +245,7 @@ func (d *decision) expandShell(analysis shell.Analysis) error {
 	}
 	for _, f := range analysis.Files {
 		raise(action.Effect(f.Op))
-		d.touch(touch{op: f.Op, path: f.Path, glob: f.Glob, unknown: f.Unknown, byShell: true}, d.act.Dir)
+		d.touch(touch{op: f.Op, path: f.Path, glob: f.Glob, unknown: f.Unknown, tree: f.Tree && !f.Listed, listed: f.Listed, byShell: true}, d.act.Dir)
 	}
 	d.main.Effect = cmp.Or(d.about.Effect, effect)
 	if effect == action.Deletes || d.main.Effect == action.Reads {

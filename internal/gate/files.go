@@ -25,6 +25,8 @@ type touch struct {
 	// real holds where the path leads: for the kernel, and for a tool that drops ".." first.
 	real          []string
 	glob, unknown bool
+	// tree says that all below the path is touched too, and listed that only its name is.
+	tree, listed bool
 	// byTool marks a tool's own argument, and byShell a word of a shell line.
 	byTool, byShell bool
 }
@@ -93,7 +95,9 @@ func (d *decision) expandGlob(i int) {
 	t := d.touched[i]
 	base, glob := paths.Split(t.path)
 	t.glob, t.path = false, filepath.Join(base, glob)
-	if d.touched[i] = t; d.act.Links != nil {
+	if d.touched[i] = t; t.listed {
+		return
+	} else if d.act.Links != nil {
 		d.touched[i].unknown = true
 		return
 	}
@@ -164,6 +168,11 @@ func (d *decision) judgeFile(s *seat, table *paths.Table, t *touch, confined boo
 			}
 		}
 		asWritten := i == len(t.real)
+		if i == 0 && t.tree && !confined && d.act.Links == nil && allows(rights, t.op) {
+			if err := d.judgeTree(s, table, t); err != nil {
+				return err
+			}
+		}
 		switch {
 		case allows(rights, t.op):
 			d.noteFileRule(rights.By)
@@ -179,6 +188,20 @@ func (d *decision) judgeFile(s *seat, table *paths.Table, t *touch, confined boo
 			d.unmatched = append(d.unmatched, finding{seat: s, reason: fmt.Sprintf("no rule lets you %s %s", t.op, path), cause: byFile})
 		}
 	}
+	return nil
+}
+
+// judgeTree looks below a folder that a command reads or changes whole, for a file that is withheld.
+func (d *decision) judgeTree(s *seat, table *paths.Table, t *touch) error {
+	path, rule := table.Withheld(t.real[0], t.op != action.Read)
+	if rule == nil {
+		return nil
+	}
+	reason := fmt.Sprintf("this also reaches %s, which is %s; name narrower paths", path, rule.Access)
+	if d.who.Mode == "" {
+		return refuse(rule.Rule, "%s", reason)
+	}
+	d.asks = append(d.asks, finding{seat: s, reason: reason, at: rule.Rule, cause: byMode})
 	return nil
 }
 

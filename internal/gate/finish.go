@@ -88,8 +88,9 @@ func (d *decision) recall(r *action.Result) error {
 		if d.after.Target = action.Clip(call.Target(), 200); err == nil && d.who.Vouches {
 			d.after.Vouches = again.about.Vouches
 		}
-		if len(again.unmatched) > 0 {
-			return nil // a pass may have let it run
+		// The call has run. Unless its result may need cutting, a verdict of today changes nothing.
+		if _, refused := errors.AsType[*refusal](err); refused && (len(again.unmatched) > 0 || !again.hasDataAccess()) {
+			return nil
 		}
 		return err
 	}
@@ -97,11 +98,12 @@ func (d *decision) recall(r *action.Result) error {
 		d.after = *known
 		return nil
 	}
-	record, err := d.store.Record(d.ctx, r.ID)
+	sealed, err := d.store.Record(d.ctx, r.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		time.Sleep(batchDelay)
-		record, err = d.store.Record(d.ctx, r.ID)
+		sealed, err = d.store.Record(d.ctx, r.ID)
 	}
+	record := &sealed.Record
 	if errors.Is(err, store.ErrNotFound) || err == nil && (record.Session != d.who.Session || record.Verdict == action.Deny) {
 		return refuse("", "this session has no allowed action with the id %q", action.Clip(r.ID, 64))
 	}

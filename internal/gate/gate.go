@@ -39,9 +39,6 @@ type Options struct {
 	Answer func(*action.Held) action.Word
 	// Evidence replaces the policy's sources and reviewer.
 	Evidence evidence.Sources
-	// KeepPending leaves a request open when its caller stops waiting, as a service's caller may
-	// come back after a restart.
-	KeepPending bool
 	// OnHold runs in the transaction that stores a new request for approval.
 	OnHold func(*store.Tx, *policy.Policy, *store.Request) error
 }

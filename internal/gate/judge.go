@@ -45,8 +45,8 @@ func (d *decision) judgeSeat(s *seat) (err error) {
 		p := &d.parts[i]
 		var ruling policy.Ruling
 		s.Judge(&p.Part, &d.vars, &ruling)
-		if ruling.Verdict == "" && p.command != nil && p.command.Builtin {
-			continue // the shell does this itself
+		if ruling.Verdict == "" && p.command != nil && (p.command.Builtin || p.command.Remote) {
+			continue // the shell does this itself, or another host does
 		}
 		p.named = p.named && ruling.Rule != nil && !ruling.Rule.Broad()
 		err = d.take(s, &p.Part, &ruling)

@@ -57,7 +57,7 @@ func (d *decision) needsAsking(editsGo bool) string {
 		named := p.named && slices.ContainsFunc(d.matched, func(r *policy.Rule) bool {
 			return r.Kind == action.Exec && !r.Preset && !r.Broad() && r.Command.Matches(&p.Run)
 		})
-		if p.Effect != action.Reads && !named && !p.command.Builtin {
+		if p.Effect != action.Reads && !named && !p.command.Builtin && (!editsGo || !p.command.EditsOnly || len(p.Run.Names) == 0) {
 			return fmt.Sprintf("no rule names %s", &p.Part)
 		}
 	}

@@ -87,11 +87,8 @@ func (d *decision) commitOpening(o *action.Opening, plan *action.Plan) error {
 		return !d.options.Monitor && slices.ContainsFunc(d.seats, func(s seat) bool { return !s.Offers(offer.Server, offer.Name) })
 	})
 	for i, offer := range visible {
-		visible[i].Reshaped = d.rules.masker != nil || slices.ContainsFunc(d.seats, func(s seat) bool {
-			return slices.ContainsFunc(s.Named(&policy.Part{Kind: action.Tool, Tool: offer.Name, Server: offer.Server}), func(r *policy.Rule) bool {
-				return len(r.DataAccess) > 0
-			})
-		})
+		d.main = policy.Part{Kind: action.Tool, Tool: offer.Name, Server: offer.Server}
+		visible[i].Reshaped = d.rules.masker != nil || d.hasDataAccess()
 	}
 	if o.Resume == "" && len(d.labels) == 0 && !slices.ContainsFunc(visible, func(offer action.Offer) bool { return offer.Digest != "" }) {
 		plan.Tools = visible

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/inspect/model"
@@ -97,7 +96,7 @@ func (d *decision) meter() (err error) {
 		return nil
 	}
 	if api == "" {
-		if paid && (provider != nil || d.about.Model || isKnownPaid(u.Path)) {
+		if paid && (provider != nil || d.about.Model || model.Billed(u.Path)) {
 			return refuse("", "%s may cost money and cannot be metered, so a budget or a list of models refuses it", &d.main)
 		}
 		return nil
@@ -122,12 +121,4 @@ func (d *decision) readModelCall(api string, provider *policy.Provider) (err err
 		return refuse("", "the model %q is not among those allowed: %v", action.Clip(d.call.Model, 100), provider.Models)
 	}
 	return nil
-}
-
-// isKnownPaid recognises a provider's other paid routes on a host that the policy does not call a provider.
-func isKnownPaid(path string) bool {
-	path = action.LoosePath(path) + "/"
-	return strings.Contains(path, "generatecontent") || slices.ContainsFunc([]string{
-		"completions", "complete", "images", "audio", "videos", "batches", "messages", "responses", "realtime", "threads", "fine_tuning", "evals",
-	}, func(route string) bool { return strings.Contains(path, "/v1/"+route+"/") })
 }

@@ -153,7 +153,7 @@ func (s *source) matcher(kind action.Kind, t Text) *Rule {
 	case action.Tool:
 		r.Names = []string{t.Value}
 	case action.HTTP:
-		r.Endpoint = s.endpoint(t)
+		r.Endpoint, r.Text = s.endpoint(t), ExpandSet(t.Value)
 	default:
 		if r.Command, err = ParseCommand(t.Value, s.dir); err != nil {
 			s.fail(t.Pos.errorf("bad command %q: %v", t.Value, err).hint(`write a program and then words, as in "git push --force|-f"`))
@@ -163,7 +163,11 @@ func (s *source) matcher(kind action.Kind, t Text) *Rule {
 }
 
 func (s *source) endpoint(t Text) *Endpoint {
-	e, err := ParseEndpoint(t.Value)
+	text, err := Expand(t.Value)
+	var e *Endpoint
+	if err == nil {
+		e, err = ParseEndpoint(text)
+	}
 	if err != nil {
 		s.fail(t.Pos.errorf("bad endpoint %q: %v", t.Value, err).hint(`write it as [METHODS ]host[:port][/path]; inside [ ], quote one that has a comma`))
 	} else if IsMethod(t.Value) {
@@ -314,8 +318,8 @@ func (s *source) anchorSettings(set *Settings) {
 			s.fail(s.pos.errorf("the secret %q has no endpoints", name).hint("list where it may be sent"))
 		}
 		var endpoints []*Endpoint
-		for _, text := range secret.Endpoints {
-			endpoints = append(endpoints, s.endpoint(Text{text, s.pos}))
+		for i, text := range secret.Endpoints {
+			endpoints, secret.Endpoints[i] = append(endpoints, s.endpoint(Text{text, s.pos})), ExpandSet(text)
 		}
 		put(&s.secrets, name, endpoints)
 	}

@@ -15,17 +15,19 @@ import (
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
-var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}`) })
+var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+(:-[^}]*)?\}`) })
 
-// Expand replaces each ${VAR} from the environment. A variable that is not set is an error.
+// Expand replaces each ${VAR} or ${VAR:-default} from the environment. A variable that is not set,
+// and has no default, is an error.
 func Expand(text string) (expanded string, err error) {
 	if !strings.Contains(text, "${") {
 		return text, nil
 	}
 	return reference().ReplaceAllStringFunc(text, func(match string) string {
-		value := os.Getenv(match[2 : len(match)-1])
-		if value == "" {
-			err = fmt.Errorf("the variable %s is not set", match[2:len(match)-1])
+		name, fallback, hasFallback := strings.Cut(match[2:len(match)-1], ":-")
+		value := cmp.Or(os.Getenv(name), fallback)
+		if value == "" && !hasFallback {
+			err = fmt.Errorf("the variable %s is not set", name)
 		}
 		return value
 	}), err

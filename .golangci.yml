@@ -1,0 +1,29 @@
+version: "2"
+run:
+  build-tags: [corpus]
+  timeout: 15m
+linters:
+  default: standard
+  enable: [copyloopvar, durationcheck, errorlint, gocritic, misspell, nilnesserr, nolintlint, revive, rowserrcheck, unconvert, usestdlibvars, wastedassign]
+  settings:
+    misspell:
+      ignore-rules: [misspelt]
+    revive:
+      rules:
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: package-comments
+        - name: error-strings
+        - name: error-return
+        - name: indent-error-flow
+        - name: receiver-naming
+        - name: unreachable-code
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - {path: _test\.go, linters: [errcheck]}
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,40 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -s -w -X github.com/lidgate/lidgate/internal/cli.version=$(VERSION)
+TAGS    := $(if $(LIDGATE_CORPUS),-tags corpus)
+MODULES := $(patsubst %/package.json,%/node_modules,$(wildcard test/*/package.json))
+export CGO_ENABLED := 0
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+export LIDGATE_TEST_BINARY := $(CURDIR)/bin/lidgate
+
+.PHONY: build shell install test race lint bench dist
+
+build:
+	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/lidgate ./cmd/lidgate
+
+shell: build
+	bin/lidgate run -- bash
+
+install:
+	go install -trimpath -ldflags '$(LDFLAGS)' ./cmd/lidgate
+
+# The real clients and servers that the tests drive. Without npm those tests are skipped.
+%/node_modules: %/package.json
+	@if command -v npm >/dev/null; then cd $* && npm install --no-audit --no-fund --no-package-lock --loglevel=error && touch node_modules; fi
+
+test: build $(MODULES)
+	go test -trimpath -timeout 18m $(TAGS) $(TESTFLAGS) ./...
+
+race: build $(MODULES)
+	CGO_ENABLED=1 go test -race -timeout 60m $(TAGS) . ./internal/...
+
+lint:
+	golangci-lint run ./...
+	cd bench && golangci-lint run ./...
+	ruff check .
+	cd clients/python && mypy
+
+bench: build $(MODULES) bench/node_modules
+	cd bench && go test -trimpath -run '^$$' -bench '$(or $(BENCH),.)' -timeout 60m . | tee ../bin/bench.txt | go run ./table
+
+dist:
+	VERSION=$(VERSION) LDFLAGS='$(LDFLAGS)' packaging/dist.sh
