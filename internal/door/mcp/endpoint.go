@@ -28,8 +28,7 @@ type endpoint struct {
 
 	mu sync.Mutex
 	// header holds the operator's headers, then also the session and revision that initialize settled.
-	header  http.Header
-	cancels map[string]context.CancelFunc // of the requests in flight, by id
+	header http.Header
 }
 
 func httpDialer(config action.Server) (func(*connection) (link, error), error) {
@@ -48,7 +47,7 @@ func httpDialer(config action.Server) (func(*connection) (link, error), error) {
 		header.Set(name, value)
 	}
 	return func(conn *connection) (link, error) {
-		e := &endpoint{conn: conn, url: address, header: header.Clone(), cancels: map[string]context.CancelFunc{}}
+		e := &endpoint{conn: conn, url: address, header: header.Clone()}
 		e.client = &http.Client{
 			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute},
 			// A redirect would take the operator's headers to a place that the policy does not name.
@@ -103,37 +102,26 @@ func (e *endpoint) do(ctx context.Context, method string, header http.Header, bo
 	return resp, err
 }
 
-func (e *endpoint) send(_ context.Context, m *message, c *call) error {
+// hangUpWait lets a stream end by itself after its answer, so that its connection can be used again.
+const hangUpWait = 100 * time.Millisecond
+
+func (e *endpoint) send(wanted context.Context, m *message, c *call) error {
 	if c == nil {
 		return e.post(m)
 	}
-	ctx, cancel := context.WithCancel(e.conn.ctx)
-	e.mu.Lock()
-	e.cancels[string(m.id)] = cancel
-	e.mu.Unlock()
+	ctx, hangUp := context.WithCancel(e.conn.ctx)
 	go func() {
-		defer e.hangUp(m.id)
+		defer hangUp()
+		defer context.AfterFunc(wanted, func() { time.AfterFunc(hangUpWait, hangUp) })()
 		e.conn.fail(c, cmp.Or(e.request(ctx, m, c), errors.New("it closed the stream without an answer; the call may have run")))
 	}()
 	return nil
 }
 
-func (e *endpoint) hangUp(id []byte) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if cancel := e.cancels[string(id)]; cancel != nil {
-		cancel()
-		delete(e.cancels, string(id))
-	}
-}
-
 // post sends a notification or a response.
 func (e *endpoint) post(m *message) error {
-	if m.method == "notifications/cancelled" {
-		defer e.hangUp(m.params.get("requestId"))
-		if e.get(headerVersion) == "" { // with no handshake, hanging up is how to cancel
-			return nil
-		}
+	if m.method == "notifications/cancelled" && e.get(headerVersion) == "" {
+		return nil // with no handshake, hanging up is how to cancel
 	}
 	resp, err := e.do(e.conn.ctx, http.MethodPost, nil, m.encode())
 	if err != nil {
