@@ -61,7 +61,12 @@ func (g *Gateway) open(ctx context.Context, who action.Identity, names []string,
 	return s, nil
 }
 
-func (s *session) start(plan *action.Plan, names []string) error {
+// Check returns what is wrong with the gateway's servers, given the policy's. It starts none.
+func (g *Gateway) Check(servers map[string]action.Server) error {
+	return (&session{gateway: g}).addServers(&action.Plan{Servers: servers}, nil)
+}
+
+func (s *session) addServers(plan *action.Plan, names []string) error {
 	configs := s.gateway.Servers
 	if configs == nil {
 		configs = plan.Servers
@@ -80,13 +85,21 @@ func (s *session) start(plan *action.Plan, names []string) error {
 		config, found := configs[name]
 		if !found || !slices.Contains(known, name) {
 			have := strings.Join(slices.Sorted(maps.Keys(configs)), ", ")
-			return fmt.Errorf("no MCP server named %q is on offer\n  hint: the policy has: %s", action.Clip(name, 80), cmp.Or(have, "none"))
+			return fmt.Errorf("no MCP server named %q is on offer\n  hint: the policy has: %s; a command goes after --",
+				action.Clip(name, 80), cmp.Or(have, "none"))
 		}
 		srv, err := newServer(s, name, config, plan)
 		if err != nil {
 			return fmt.Errorf("MCP server %q: %w", name, err)
 		}
 		s.servers = append(s.servers, srv)
+	}
+	return nil
+}
+
+func (s *session) start(plan *action.Plan, names []string) error {
+	if err := s.addServers(plan, names); err != nil {
+		return err
 	}
 	events, err := s.gateway.Gate.Watch(s.ctx, s.who)
 	if err != nil {
