@@ -34,6 +34,7 @@ type base struct {
 
 func newBase() *base {
 	b := &base{batch: batch{calls: make([]call, 0, 96)}}
+	b.try(unix.SYS_PRCTL, unix.PR_SET_NAME, "sandbox-init")
 	b.doing("map the user into a namespace", "")
 	b.writeFile("/proc/self/setgroups", 0, 0, []byte("deny"))
 	b.writeFile("/proc/self/uid_map", 0, 0, fmt.Appendf(nil, "%d %[1]d 1", os.Geteuid()))

@@ -27,7 +27,7 @@ func describe(t thread, v view, parent *Process) (*Process, error) {
 	}
 	p.Argv = strings.Split(string(line[:len(line)-1]), "\x00")
 	p.Called = t.text(auxValue(vector, auxExecName))
-	if !p.unwrapScript(t, v) && auxValue(vector, auxLoaderBase) == 0 && isLoader(p.Program) {
+	if !p.unwrapScript(t, v) && auxValue(vector, auxLoaderBase) == 0 && isLoader(t, p.Program) {
 		p.unwrapLoader(t, v)
 	}
 	return p, nil
@@ -114,7 +114,7 @@ func (p *Process) unwrapScript(t thread, v view) bool {
 	if !slices.Equal(words, p.Argv[:at]) {
 		return false
 	}
-	p.Program, p.Interpreter, p.Argv = script, p.Program, p.Argv[at:]
+	p.Program, p.Interpreter, p.Argv, p.Line = script, p.Program, p.Argv[at:], p.Argv
 	return true
 }
 
@@ -135,9 +135,12 @@ func shebang(head []byte) []string {
 	return []string{line}
 }
 
-func isLoader(program string) bool {
+// isLoader goes by name, so only on a read-only mount: else any program could pass for the one that it names.
+func isLoader(t thread, program string) bool {
 	name := path.Base(program)
-	return (strings.HasPrefix(name, "ld-") || strings.HasPrefix(name, "ld.so")) && strings.Contains(name, ".so")
+	var mount unix.Statfs_t
+	return (strings.HasPrefix(name, "ld-") || strings.HasPrefix(name, "ld.so")) && strings.Contains(name, ".so") &&
+		unix.Statfs(t.file("exe"), &mount) == nil && mount.Flags&unix.ST_RDONLY != 0
 }
 
 // unwrapLoader makes PROGRAM the program of `ld.so [OPTION]... PROGRAM`.
@@ -148,7 +151,7 @@ func (p *Process) unwrapLoader(t thread, v view) {
 	}
 	// For a name with no slash, glibc searches its libraries and musl the working folder.
 	if program, _ := t.inspect(v, argv[0]); program != "" {
-		p.Program, p.Interpreter, p.Called, p.Argv = program, p.Program, argv[0], argv
+		p.Program, p.Interpreter, p.Called, p.Argv, p.Line = program, p.Program, argv[0], argv, p.Argv
 	}
 }
 

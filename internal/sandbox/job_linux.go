@@ -142,7 +142,8 @@ func (j *job) forward(sig syscall.Signal) {
 	}
 	_, err := j.box.init.do("look for a signal", unix.SYS_RT_SIGTIMEDWAIT, signalSet(sig), 0, &unix.Timespec{Nsec: 1e6}, sizeofSigset)
 	switch toGroup := err == nil; {
-	case !toGroup:
+	// A `pkill -f` hits init too. Better to end twice over than not at all.
+	case !toGroup, j.group == hostGroup && sig == unix.SIGTERM:
 		_ = j.box.signal(j.box.command, sig)
 	case j.group != hostGroup:
 		_ = j.box.signal(-j.box.command, sig)

@@ -52,7 +52,7 @@ func newMasks(s *Sandbox) *masks {
 }
 
 func (m *masks) watchTree() error {
-	for _, n := range m.box.tree.nodes {
+	for _, n := range slices.Concat(m.box.tree.nodes, m.box.tree.absent) {
 		in := n.parent
 		restricts := n.Kind == Hidden || n.Kind == ReadOnly && n.Source == "" && in.writable()
 		if restricts && in.bound() && !within(n.Path, "/proc") {
@@ -90,10 +90,13 @@ func (m *masks) watch(k *mask) (err error) {
 			continue
 		}
 		dir := k.path[:end]
-		id, err := unix.InotifyAddWatch(m.inotify, k.in.host+k.in.below(dir), unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR)
-		if gone(err) {
-			break
-		} else if err != nil {
+		id, err := unix.InotifyAddWatch(m.inotify, k.in.host+k.in.below(dir), unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR|noFollowBelow(k.in, dir))
+		switch {
+		case gone(err):
+			return nil
+		case errors.Is(err, unix.EACCES) && k.in.Kind == ReadOnly && dir != path.Dir(k.path):
+			continue // such as a /home that cannot be listed
+		case err != nil:
 			return watchError(k, err)
 		}
 		if m.folders[int32(id)] == nil {
@@ -102,6 +105,14 @@ func (m *masks) watch(k *mask) (err error) {
 		m.folders[int32(id)][dir] = true
 	}
 	return nil
+}
+
+// noFollowBelow keeps a link that the command makes from leading a watch out of its folder.
+func noFollowBelow(in *node, dir string) uint32 {
+	if dir == in.Path {
+		return 0
+	}
+	return unix.IN_DONT_FOLLOW
 }
 
 func gone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
@@ -177,11 +188,15 @@ func (m *masks) restore(k *mask) error {
 
 // cover mounts a mask unless its path is gone or, without force, has a mount already.
 func (m *masks) cover(k *mask, force bool) (covered bool, err error) {
+	if m.underMask(k) {
+		return false, nil
+	}
 	if err := m.watch(k); err != nil {
 		return false, err
 	}
 	target, err := m.box.view.open(k.path, unix.O_NOFOLLOW, unix.RESOLVE_NO_SYMLINKS)
-	if gone(err) || errors.Is(err, unix.EACCES) && m.underMask(k) {
+	// Behind a link lies another path, which has its own rules.
+	if gone(err) || errors.Is(err, unix.ELOOP) {
 		return false, nil
 	} else if err != nil {
 		return false, fmt.Errorf("cannot cover %q: %w", k.path, err)
@@ -250,9 +265,9 @@ func (m *masks) shadowOf(n *node) (int, error) {
 	return m.shadows[n], nil
 }
 
-// underMask says whether a hidden folder lies above a mask.
+// underMask says whether a hidden folder covers a mask already.
 func (m *masks) underMask(k *mask) bool {
-	for dir := path.Dir(k.path); dir != "/"; dir = path.Dir(dir) {
+	for dir := path.Dir(k.path); dir != k.in.Path; dir = path.Dir(dir) {
 		if above := m.byPath[dir]; above != nil && above.kind == Hidden {
 			return true
 		}

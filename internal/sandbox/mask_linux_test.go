@@ -65,6 +65,27 @@ func TestMaskReturnsAfterTheHostSaves(t *testing.T) {
 	}
 }
 
+func TestHiddenPathThatAppearsLater(t *testing.T) {
+	dir := workspace(t, nil)
+	spec := inWorkspace(dir, nil, Mount{Kind: Hidden, Path: "a/b/key"}, Mount{Kind: Hidden, Path: "link/key"})
+	remasked := make(chan string, 4)
+	spec.Remasked = func(file string) { remasked <- file }
+	_, try := tries(t, spec)
+	try("ln -s /usr link", true)
+	lidtest.WriteFiles(t, dir, map[string]string{"a/b/key": "s", "a/b/plain": "p"})
+	if got := <-remasked; got != dir+"/a/b/key" {
+		t.Errorf("told of %s", got)
+	}
+	try("cat a/b/key", false)
+	try("cat a/b/plain", true)
+}
+
+func TestLockingAFolderShedsNoMask(t *testing.T) {
+	dir := workspace(t, map[string]string{"a/b/key": "s", "a/b/other": "s"})
+	check(t, os.Chmod(dir+"/a", 0))
+	refusedOnlyInside(t, inWorkspace(dir, sh("chmod 700 a; cat a/b/key"), Mount{Kind: Hidden, Path: "a/b/key"}, Mount{Kind: Hidden, Path: "a/b/other"}))
+}
+
 func TestMaskWhileRunning(t *testing.T) {
 	dir := workspace(t, map[string]string{"a/key": "s", "keys/k": "s", "config": "c"})
 	r, try := tries(t, inWorkspace(dir, nil))

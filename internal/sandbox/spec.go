@@ -57,8 +57,8 @@ type Spec struct {
 	Open func(Open)
 	// Looks makes Open hear of stat, access, readlink and chdir too.
 	Looks bool
-	// Remasked is told that the host replaced a Hidden or ReadOnly path inside a bound folder, and
-	// that it is covered again. If it cannot be covered the sandbox is killed, and Wait says why.
+	// Remasked is told that a Hidden or ReadOnly path inside a bound folder was replaced or has
+	// appeared, and is now covered. If it cannot be covered the sandbox is killed, and Wait says why.
 	Remasked func(path string)
 }
 
@@ -91,7 +91,8 @@ type Mount struct {
 	Source string
 	// NoExec withholds running and mapping as code. Mounts below do not inherit it.
 	NoExec bool
-	// Optional skips the mount if the host has no such path. Hidden is always optional.
+	// Optional skips the mount if the host has no such path. Hidden is always optional, and covers
+	// such a path when it appears.
 	Optional bool
 	// Data and Mode are a File's. The default mode is 0644.
 	Data []byte
@@ -109,6 +110,9 @@ type Process struct {
 	// Interpreter is the real path of what runs Program: a script's interpreter, or the dynamic
 	// loader when that was started by name. It is empty for an ordinary program.
 	Interpreter string
+	// Line is the Interpreter's own command line. A script's first line can put any words in it,
+	// as in `#!/usr/bin/git push`.
+	Line []string
 	// Called is the path that was asked for, links unresolved. Like Argv[0], the caller chose it.
 	Called string
 	// Argv is Program's own: an interpreter's name and options are left out.

@@ -92,6 +92,19 @@ TRUE "LD" ["/bin/true" "c"] in W/sub from sh`; got != want {
 	}
 }
 
+func TestNothingPassesForAnotherProgram(t *testing.T) {
+	spec := system(sh("cd /tmp; cp " + loader(t) + " ld-own.so; ./ld-own.so /bin/true; echo '#!/bin/echo push' >s; chmod +x s; ./s -f"))
+	told := map[string]string{}
+	spec.Exec = func(p *Process) error {
+		told[p.Program] = strings.Join(p.Line, " ")
+		return nil
+	}
+	succeeds(t, spec)
+	if line, ok := told["/tmp/ld-own.so"]; !ok || line != "" || told["/tmp/s"] != "/bin/echo push ./s -f" {
+		t.Errorf("%q", told)
+	}
+}
+
 func TestValueReachesConnections(t *testing.T) {
 	onEachKernel(t, func(t *testing.T) {
 		spec := system([]string{"bash", "-c", "(" + self + " act dial tcp 127.128.0.1:80); (exec 3<>/dev/tcp/127.128.0.1/80; echo >&3; cat <&3)"})

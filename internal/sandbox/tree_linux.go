@@ -49,6 +49,8 @@ type tree struct {
 	nodes  []*node
 	byPath map[string]*node
 	root   *node
+	// absent are the Hidden paths that the host does not have yet.
+	absent []*node
 }
 
 func newTree(mounts []Mount) (*tree, error) {
@@ -125,10 +127,17 @@ func (t *tree) add(m Mount) error {
 		return fmt.Errorf("%q is a link or a file, not a folder", n.parent.Path)
 	}
 	needed, err := n.inspect()
-	if (m.Optional || m.Kind == Hidden) && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)) {
+	dir, locked := path.Dir(m.Path), errors.Is(err, unix.EACCES)
+	switch {
+	case m.Kind == Hidden && gone(err):
+		t.absent = append(t.absent, n)
 		return nil
-	}
-	if err != nil || !needed {
+	case m.Kind == Hidden && locked && dir != n.parent.Path:
+		// The command might unlock a folder that the supervisor cannot look into, so that is hidden whole.
+		return t.add(Mount{Kind: Hidden, Path: dir})
+	case m.Optional && (gone(err) || locked && !n.parent.writable()):
+		return nil
+	case err != nil || !needed:
 		return err
 	}
 	t.nodes, t.byPath[m.Path] = append(t.nodes, n), n
