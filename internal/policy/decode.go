@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"math"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The limits on one file. Aliases count each time that they are used.
@@ -49,7 +48,7 @@ func decode(name string, data []byte, into any) ([]*Expr, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, syntaxError(name, err)
 	}
-	d := decoder{file: name}
+	d := decoder{file: name, text: data}
 	if err := d.value(root.Content[0], reflect.ValueOf(into).Elem(), &Field{Key: "the file"}, 0); err != nil {
 		return nil, err
 	}
@@ -62,7 +61,7 @@ func syntaxError(name string, err error) error {
 		pos.Line, pos.Column, message = max(load.Mark.Line, 1), max(load.Mark.Column, 1), load.Message
 	}
 	return pos.errorf("not valid YAML: %s", message).
-		hint("indent with spaces, close each bracket and quote, and quote a value that starts with * or holds \": \"")
+		hint("indent with spaces, close each bracket and quote, and quote a value that starts with * or ! or holds \": \"")
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
@@ -109,6 +108,27 @@ type decoder struct {
 	file  string
 	nodes int
 	exprs []*Expr
+	text  []byte
+	lines []string // of text, once they are needed
+}
+
+// startsWithBang reports whether a value is written with a leading "!". YAML takes that for a tag
+// and drops it, which would turn the condition `! args.safe` into its opposite.
+func (d *decoder) startsWithBang(n *yaml.Node) bool {
+	if d.lines == nil {
+		text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), d.text)
+		d.lines = strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
+	}
+	if n.Line > len(d.lines) {
+		return false
+	}
+	column := 0
+	for _, r := range d.lines[n.Line-1] {
+		if column++; column == n.Column {
+			return r == '!'
+		}
+	}
+	return false
 }
 
 func (d *decoder) pos(n *yaml.Node) Pos { return Pos{d.file, n.Line, n.Column} }
@@ -255,84 +275,4 @@ func (d *decoder) anything(n *yaml.Node, v reflect.Value, f *Field, depth int) *
 	err := d.value(n, holder.Elem(), f, depth)
 	v.Set(holder.Elem())
 	return err
-}
-
-func (d *decoder) scalar(n *yaml.Node, v reflect.Value, f *Field) *Error {
-	bad := func(want string) *Error {
-		return d.pos(n).errorf("%s cannot be %q", f.Key, n.Value).hint("%s", want)
-	}
-	if !strings.HasPrefix(n.ShortTag(), "!!") { // YAML took a leading ! for a tag, and dropped it
-		return d.pos(n).errorf("%s starts with !", f.Key).hint("put the whole value in quotes")
-	}
-	switch p := v.Addr().Interface().(type) {
-	case *Text:
-		*p = Text{n.Value, d.pos(n)}
-	case *Expr:
-		p.Text, p.Pos, p.key = n.Value, d.pos(n), f.Key
-		d.exprs = append(d.exprs, p)
-	case *time.Duration:
-		var ok bool
-		if *p, ok = ParseDuration(n.Value); !ok {
-			return bad("write a duration with its unit, such as 30s, 10m, 2h or 7d")
-		}
-	case *Size:
-		var ok bool
-		if *p, ok = parseSize(n.Value); !ok {
-			return bad("write a size such as 512MiB or 2G")
-		}
-	case *bool:
-		if n.Decode(p) != nil {
-			return bad("write true or false")
-		}
-	default:
-		return plainScalar(n.Value, v, f, bad)
-	}
-	return nil
-}
-
-func plainScalar(text string, v reflect.Value, f *Field, bad func(string) *Error) *Error {
-	if v.Kind() == reflect.String {
-		if len(f.Enum) > 0 {
-			i := slices.IndexFunc(f.Enum, func(choice string) bool { return strings.EqualFold(choice, text) })
-			if i < 0 {
-				return bad(Suggest(text, f.Enum))
-			}
-			text = f.Enum[i]
-		}
-		v.SetString(text)
-		return nil
-	}
-	number, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
-	switch {
-	case err != nil || math.IsNaN(number) || number < 0 || number > 1e15:
-		return bad("write a number that is not negative")
-	case v.CanFloat():
-		v.SetFloat(number)
-	case !v.CanInt() || number != math.Trunc(number):
-		return bad("write a whole number")
-	default:
-		v.SetInt(int64(number))
-	}
-	return nil
-}
-
-// ParseDuration reads a duration that is not negative, in Go's units or in days.
-func ParseDuration(text string) (time.Duration, bool) {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return time.Duration(days) * 24 * time.Hour, true
-	}
-	d, err := time.ParseDuration(text)
-	return d, err == nil && d >= 0
-}
-
-// parseSize takes K, M, G and T as powers of 1,024, with or without a B or iB after them.
-func parseSize(text string) (Size, bool) {
-	text = strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(text), "B"), "I")
-	shift := 0
-	if i := strings.IndexAny(text, "KMGT"); i >= 0 && i == len(text)-1 {
-		text, shift = text[:i], 10*(1+strings.IndexByte("KMGT", text[i]))
-	}
-	number, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	number = math.Ldexp(number, shift)
-	return Size(number), err == nil && number >= 0 && number < 1<<62
 }

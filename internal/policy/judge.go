@@ -149,7 +149,8 @@ func (r *Rule) covers(p *Part, vars *Vars) bool {
 }
 
 func (r *Rule) namesTool(p *Part) bool {
-	return (len(r.Names) == 0 || MatchAny(r.Names, p.Tool)) && (len(r.Servers) == 0 || MatchAny(r.Servers, p.Server))
+	return (len(r.Names) == 0 || MatchAny(r.Names, p.Tool)) && (len(r.Servers) == 0 || MatchAny(r.Servers, p.Server)) &&
+		(r.ceiling == nil || MatchAny(r.ceiling, p.Tool))
 }
 
 func (r *Rule) fromProgram(p *Part, sure bool) bool {

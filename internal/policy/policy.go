@@ -58,6 +58,8 @@ type Rule struct {
 	origin
 	// unlocks is set on a subject of an evidence rule.
 	unlocks bool
+	// ceiling, if not nil, lists the tools that a delegated grant can cover.
+	ceiling []string
 }
 
 // origin says which file an entry came from.

@@ -85,7 +85,7 @@ func (p *Policy) view(roles []string) (*View, error) {
 	}
 	for _, r := range p.Rules {
 		if applies(r.Roles) {
-			v.addRule(r)
+			v.addRule(p.asHeld(r, roles))
 		}
 	}
 	v.Files = slices.DeleteFunc(slices.Clone(p.Files), func(f FileEntry) bool { return !applies(f.Roles) })
@@ -105,6 +105,24 @@ func (p *Policy) view(roles []string) (*View, error) {
 	}
 	known, _ := p.views.LoadOrStore(key, v)
 	return known.(*View), nil
+}
+
+// asHeld keeps a grant that the first role holds only to hand it on under the ceilings of the others.
+func (p *Policy) asHeld(r *Rule, roles []string) *Rule {
+	if r.Kind != action.Tool || !r.Grants() || len(r.Roles) == 0 || slices.Contains(r.Roles, roles[0]) {
+		return r
+	}
+	held := *r
+	held.ceiling = []string{}
+	for _, name := range roles[1:] {
+		if slices.Contains(r.Roles, name) {
+			if p.Roles[name].Tools == nil {
+				return r
+			}
+			held.ceiling = append(held.ceiling, p.Roles[name].Tools...)
+		}
+	}
+	return &held
 }
 
 func (v *View) addRule(r *Rule) {

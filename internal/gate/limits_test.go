@@ -1,0 +1,133 @@
+package gate
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/lidtest"
+	"github.com/lidgate/lidgate/internal/store"
+)
+
+func openAt(t *testing.T, url string) *store.Store {
+	t.Helper()
+	s, err := store.Open(url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+// together runs n calls at once, and counts those that report true.
+func together(n int, call func(i int) bool) int {
+	var count atomic.Int64
+	var group sync.WaitGroup
+	for i := range n {
+		group.Go(func() {
+			if call(i) {
+				count.Add(1)
+			}
+		})
+	}
+	group.Wait()
+	return int(count.Load())
+}
+
+func TestExactlyTheBudgetOfStepsRuns(t *testing.T) {
+	lidtest.EachStore(t, func(t *testing.T, fresh func(testing.TB) string) {
+		url := fresh(t)
+		const text = `{limits: {steps: 100}, rules: [{tools: [{name: a, action: allow}]}]}`
+		rigs := []*rig{rigOn(t, openAt(t, url), text), rigOn(t, openAt(t, url), text)}
+		if ran := together(200, func(i int) bool { return rigs[i%2].try(`{'tool':'a'}`).Verdict == action.Allow }); ran != 100 {
+			t.Errorf("%d calls ran", ran)
+		}
+		rigOn(t, openAt(t, url), text).script(`
+			deny {'tool':'a'} # budget of 100 steps is spent
+			allow {'tool':'a','session':'fresh'}`)
+	})
+}
+
+func TestRatesBulkAndDuration(t *testing.T) {
+	r := newRig(t, `
+limits: {bulk: 2, duration: 2h}
+network: {allowed_endpoints: [api.test], rate_limit: {per_minute: 1}}
+tools: {mail: {effect: send, targets: [to, cc]}, drop: {effect: delete}}
+rules: [{tools: [{name: mail, action: allow, rate_limit: {per_hour: 2}}, {name: drop, action: allow}]}]`)
+	r.script(`
+		deny {'tool':'mail','args':{'to':'a@x.test, b@x.test','cc':['c@x.test']}} # 3 targets
+		allow {'tool':'mail','args':{'to':'a@x.test, b@x.test'}}
+		allow {'tool':'mail'}
+		deny {'tool':'mail','session':'fresh'} # 'retry_after':3600
+		allow {'tool':'mail','agent':'other','session':'other'}
+		allow {'tool':'drop'}
+		allow {'tool':'drop'}
+		deny {'tool':'drop'} # limits.bulk
+		allow {'connect':'api.test:443'} # 'sniff':true
+		allow {'http':'GET https://api.test/'}
+		deny {'http':'GET https://api.test/'} # 'retry_after':60
+		deny {'connect':'api.test:443','opaque':true} # rate limit`)
+	r.clock = r.clock.Add(time.Hour)
+	r.script(`allow {'tool':'mail'}`)
+	r.clock = r.clock.Add(time.Hour)
+	r.script(`deny {'tool':'mail'} # 'stop':true`)
+}
+
+func TestDelegatesShareTheBudget(t *testing.T) {
+	newRig(t, `{limits: {steps: 2}, rules: [{tools: [{name: a, action: allow}]}]}`).script(`
+		allow {'tool':'a'}
+		allow {'tool':'a','session':'child','chain':[{'role':'','session':'s'}]}
+		deny {'tool':'a','session':'child2','chain':[{'role':'','session':'s'}]} # is spent`)
+}
+
+func TestModelSpendNeverPassesTheLimit(t *testing.T) {
+	r := newRig(t, `
+limits: {cost_usd: 0.01}
+models: {m: {usd_per_million: {input: 1, output: 10}}}
+network: {allowed_endpoints: [llm.test]}`)
+	call := func(model string, limit int) action.Verdict {
+		return r.try(fmt.Sprintf(`{'http':'POST https://llm.test/v1/chat/completions','args':{'model':'%s','max_tokens':%d,'messages':[]}}`, model, limit))
+	}
+	finish := func(v action.Verdict, result action.Result) float64 {
+		result.ID = v.ID
+		if _, err := r.Finish(t.Context(), r.who, result); err != nil {
+			t.Fatal(err)
+		}
+		spend, _ := r.Budget(t.Context(), r.who)
+		return spend[0].Used
+	}
+	if v := call("unpriced", 1); v.Runs() || !strings.Contains(v.Reason, "no price") {
+		t.Errorf("a model with no price: %+v", v)
+	}
+	r.script(`deny {'http':'POST https://llm.test/v1/images/generations'} # cannot be metered`)
+	if used := finish(call("m", 100), action.Result{Failed: true}); used != 0 {
+		t.Errorf("an error cost %v", used)
+	}
+	first := call("m", 100)
+	for range 2 { // the second report of one call changes nothing
+		if used := finish(first, action.Result{Usage: &action.Usage{Input: 1000, Output: 100}}); used != 0.002 {
+			t.Errorf("used %v, want 0.002", used)
+		}
+	}
+	last := call("m", 5000)
+	var sent struct {
+		Cap int `json:"max_tokens"`
+	}
+	if err := json.Unmarshal(last.Route.Body, &sent); err != nil || sent.Cap > 800 || sent.Cap < 700 {
+		t.Errorf("the cap became %d (%v), with $0.008 left", sent.Cap, err)
+	}
+	if v := call("m", 100); v.Runs() || v.Stop {
+		t.Errorf("while another call holds the rest: %+v", v)
+	}
+	if used := finish(last, action.Result{}); used > 0.01 || used < 0.0099 {
+		t.Errorf("a call that broke off left the spend at %v", used)
+	}
+	if v := call("m", 100); v.Runs() || !v.Stop {
+		t.Errorf("with nothing left: %+v", v)
+	}
+}

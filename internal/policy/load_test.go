@@ -1,0 +1,165 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/lidtest"
+)
+
+const evidenceHead = "sources: {db: {sql: 'sqlite:/srv/t.db'}}\nevidence:\n  - {name: e, unlocks: {tool: t}, facts: {f: {source: db}}, "
+
+func TestFaultsHavePlaceAndHint(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                                                            "1:1: the file is empty",
+		"# only a comment\n":                                          "1:1: the file is empty",
+		"filesystem:\n  readonly: [.]":                                `2:3: unknown key "readonly" in filesystem` + "\n  hint: did you mean \"read_only\"?",
+		"Network: {}":                                                 `did you mean "network"?`,
+		"limits: {}\nlimits: {}":                                      `2:1: duplicate key "limits"`,
+		"filesystem:\n\tdenied: [a]":                                  "2:1: not valid YAML",
+		"otherwise: ask\n---\nmode: x":                                "a second document",
+		"otherwise: allow":                                            `1:12: otherwise cannot be "allow"`,
+		"limits: {steps: -1}":                                         "1:17: steps cannot be",
+		"limits: {duration: 30}":                                      "with its unit",
+		"filesystem: {denied: [~]}":                                   "denied has no value",
+		"filesystem: {denied: ['[a']}":                                "neither a path nor a glob",
+		"extends: [codng]":                                            `did you mean "coding"?`,
+		"extends: [./none.yaml]":                                      "1:11: cannot read none.yaml",
+		"extends: [./lidgate.yaml]":                                   "extends itself",
+		"network: {hosts: {a.test: b}}":                               "IP address",
+		"network: {rate_limit: {}}":                                   "needs per_second",
+		"rules: [{role: , tools: []}]":                                "role has no value",
+		"rules: [{tools: [{name: a}]}]":                               `has no "action"`,
+		"rules: [{role: [], tools: []}]":                              "empty list of roles",
+		"network: {allowed_endpoints: [GET,HEAD a.test]}":             "a method with no host",
+		"network: {allowed_endpoints: ['a.test:0']}":                  "1:31: bad endpoint",
+		"execution: {denied_commands: ['curl | sh']}":                 "never a pipeline",
+		"rules: [{tools: [{name: a, action: allow, when: }]}]":        "when has no value",
+		"rules: [{tools: [{name: a, action: allow, when: arg.x}]}]":   "1:49: when does not compile",
+		"rules: [{tools: [{name: a, action: allow, when: '1 + 1'}]}]": "must be true or false",
+		"rules:\n- tools:\n  - name: a\n    action: allow\n    when: !args.x && true":                  "5:",
+		"rules:\n- tools:\n  - name: a\n    action: allow\n    when: ! args.x":                         "5:11: when starts with !",
+		"roles: [{name: support}]\nrules: [{role: suport}]":                                            `2:16: unknown role "suport"`,
+		"filesystem: {read_only: [a/b], denied: [a]}":                                                  "has no effect",
+		"network: {allowed_endpoints: [a.test/x], denied_endpoints: ['*.test']}":                       "has no effect",
+		"execution: {allowed_commands: [git push], denied_commands: [git]}":                            "has no effect",
+		"rules: [{tools: [{name: ab, action: ask}, {name: 'a*', action: deny}]}]":                      "has no effect",
+		evidenceHead + "reusable: true, review: {question: q, about: facts.f}}":                        "a review and no checks",
+		evidenceHead + "checks: [{expect: 'true'}]}":                                                   "exactly one of consume and reusable",
+		evidenceHead + "checks: [{expect: facts.g.x}], reusable: true}":                                `unknown fact "g"`,
+		evidenceHead + "checks: [{expect: 'true'}], consume: {kind: k, id: args.id}}":                  "from the facts alone",
+		evidenceHead + "checks: [{expect: 'true'}], reusable: true}\nfilesystem: {read_write: [/srv]}": "the sandbox can write to /srv/t.db",
+		"tools: &a {x: *a}": "",
+	} {
+		_, err := Parse("lidgate.yaml", []byte(text))
+		fault, ok := errors.AsType[*Error](err)
+		if !ok || fault.Hint == "" || !strings.HasPrefix(err.Error(), "lidgate.yaml:") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestLegalOverlaps(t *testing.T) {
+	dir := t.TempDir()
+	lidtest.WriteFiles(t, dir, map[string]string{"base/base.yaml": "{otherwise: deny, limits: {steps: 5, bulk: 9}, execution: {allowed_commands: [rm]}, filesystem: {read_only: [.]}}"})
+	p, err := Parse(filepath.Join(dir, "lidgate.yaml"), []byte(`
+extends: [./base/base.yaml, coding]
+otherwise: ask
+limits: {steps: 50, bulk: 2}
+execution: {allowed_commands: [git], denied_commands: [rm, rm -rf, git push]}
+rules: [{role: intern, execution: {denied_commands: [git]}}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	v, _ := p.View("")
+	if *v.Limits.Steps != 5 || *v.Limits.Bulk != 2 || p.Otherwise != action.Deny {
+		t.Errorf("steps %d, bulk %d, otherwise %s: the stricter must win", *v.Limits.Steps, *v.Limits.Bulk, p.Otherwise)
+	}
+	if rules := fmt.Sprint(v.FileRules(action.Place{Workspace: "/w"})); !strings.Contains(rules, dir+"/base read_only") || !strings.Contains(rules, "/w read_write") {
+		t.Errorf("paths are not relative to their own file, or for a preset to the workspace: %s", rules)
+	}
+	if again, err := p.Bundle.Load(); err != nil || again.Version != p.Version {
+		t.Errorf("the bundle loads as another policy: %v", err)
+	}
+}
+
+func TestSavedFormsMeanTheSame(t *testing.T) {
+	const clean = "filesystem:\n  read_only: [/a]\nrules:\n  - tools:\n      - name: t\n        action: allow\n        when: >-\n          args.a ==\n          1\n"
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(clean)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	brief := func(text string) string {
+		p, err := Parse("/p/lidgate.yaml", []byte(text))
+		if err != nil {
+			return err.Error()
+		}
+		v, _ := p.View("")
+		return v.Brief(action.Identity{})
+	}
+	if !strings.Contains(brief(clean), "tool t, when args.a == 1") {
+		t.Fatal(brief(clean))
+	}
+	for name, text := range map[string]string{
+		"BOM": "\uFEFF" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "UTF-16": string(wide),
+		"letter case": strings.Replace(clean, "allow", "Allow", 1), "markers": "---\n" + clean + "...\n",
+		"JSON": "\uFEFF{\r\n\t\"$schema\": \"x\",\r\n\t\"filesystem\": {\"read_only\": [\"\\/a\"]},\r\n\t\"rules\": [{\"tools\": [{\"name\": \"t\", \"action\": \"allow\", \"when\": \"args.a == 1\"}]}]\r\n}",
+	} {
+		if got := brief(text); got != brief(clean) {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
+func TestEveryPresetLoads(t *testing.T) {
+	for _, name := range Presets() {
+		if _, err := Preset(name); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// A policy either loads, and then loads alike with CRLF, or has a fault with a place.
+func FuzzParse(f *testing.F) {
+	f.Add("filesystem: {read_write: [.], denied: ['**/*.pem']}\nrules: [{role: a, tools: [{name: t, action: ask, when: args.n > 1}]}]")
+	f.Add("network: {allowed_endpoints: ['GET *.a.test:80/x/**']}\nexecution: {denied_commands: ['git push -f|+*']}")
+	f.Add(evidenceHead + "checks: [{expect: 'true'}], reusable: true}")
+	f.Fuzz(func(t *testing.T, text string) {
+		bundle := func(text string) Bundle {
+			return Bundle{Root: "/p/a.yaml", Files: map[string][]byte{"/p/a.yaml": []byte(text)}}
+		}
+		p, err := bundle(text).Load()
+		if fault, ok := errors.AsType[*Error](err); err != nil && (!ok || fault.Pos.Line < 1) {
+			t.Fatalf("a fault with no place: %v", err)
+		}
+		if err != nil || strings.ContainsAny(text, "\r\x00") || !utf8.ValidString(text) {
+			return
+		}
+		if other, err := bundle(strings.ReplaceAll(text, "\n", "\r\n")).Load(); err != nil || len(other.Rules) != len(p.Rules) {
+			t.Fatalf("CRLF changed it: %v", err)
+		}
+	})
+}
+
+// An endpoint that grants a request also denies it, and one that covers another matches what that matches.
+func FuzzEndpoint(f *testing.F) {
+	f.Add("GET *.a.test/x/**", "GET b.a.test/x/*", "https://b.a.test/x/y")
+	f.Add("a.test:*", "a.test:80/%41", "http://a.test/A")
+	f.Fuzz(func(t *testing.T, outer, inner, raw string) {
+		a, errA := ParseEndpoint(outer)
+		b, errB := ParseEndpoint(inner)
+		u, errU := action.ParseURL(raw)
+		if errors.Join(errA, errB, errU) != nil || !b.Matches("GET", &u) {
+			return
+		}
+		if !b.MayMatch("GET", &u) || a.Covers(b) && !a.MayMatch("GET", &u) {
+			t.Fatalf("%q matches %s, but as a deny it does not, or %q that covers it does not", inner, u, outer)
+		}
+	})
+}
