@@ -147,7 +147,7 @@ rules:
 		deny {'role':'admin','tool':'hide','args':{'n':1}} # lidgate.yaml:18
 		deny {'role':'lead','tool':'get_order'}
 		allow {'role':'support','chain':['lead'],'tool':'get_order'}
-		deny {'role':'admin','chain':['lead'],'tool':'wire'} # that delegated
+		deny {'role':'admin','chain':['lead'],'tool':'wire'} # no rule allows
 		deny {'role':'admin','chain':['support'],'tool':'wire'} # that delegated`)
 }
 
