@@ -1,6 +1,21 @@
 # What lies under every policy. It grants nothing of the user's.
 filesystem:
-  # System programs and libraries, and the files of /etc that they need.
-  system: [/usr, /bin, /sbin, /lib, /lib32, /lib64, /libx32, /etc/alternatives, /etc/ld.so.cache, /etc/localtime, /etc/ssl/certs]
+  # System programs and libraries, and the files of /etc that they need. None holds a secret.
+  system: [/usr, /bin, /sbin, /lib, /lib32, /lib64, /libx32, /nix/store, /run/current-system/sw,
+    /etc/alternatives, /etc/ld.so.cache, /etc/localtime, /etc/timezone, /etc/os-release, /etc/locale.alias,
+    /etc/services, /etc/protocols, /etc/mime.types, /etc/terminfo, /etc/inputrc, /etc/fonts,
+    /etc/ssl/certs, /etc/ssl/cert.pem, /etc/ssl/openssl.cnf, /etc/ca-certificates/extracted, /etc/crypto-policies,
+    /etc/pki/tls/certs, /etc/pki/tls/cert.pem, /etc/pki/tls/openssl.cnf, /etc/pki/ca-trust/extracted, /etc/pki/java,
+    "/etc/java{,-*-openjdk}", /etc/maven/m2.conf, /etc/maven/logging,
+    /sys/devices/system/cpu]
   # What the host would later run or obey.
-  protected: ["/**/.git/hooks", "/**/.git/config", "/**/lidgate.yaml", "/**/lidgate.*.yaml", "/**/.claude", "/**/.codex", "/**/.mcp.json"]
+  protected:
+    - /**/.git/{hooks,config,config.worktree,commondir}
+    - /**/.git/{modules,worktrees}/**/{hooks,config,config.worktree,commondir}
+    - /**/{.husky,.githooks,.pre-commit-config.yaml,lefthook.yml,.envrc}
+    - /**/lidgate.{yaml,*.yaml}
+    - /**/{.claude,.codex,.gemini,.cursor,.opencode,opencode.json,opencode.jsonc,.mcp.json}
+    - /**/{.vscode,.idea,.zed,.devcontainer,.nvim.lua,.exrc,.dir-locals.el}
+    - ~/.{profile,bashrc,bash_profile,bash_login,bash_logout,bash_aliases,zshenv,zshrc,zprofile,zlogin,gitconfig,ssh,vimrc,tmux.conf,claude.json}
+    - ~/.config/{git,fish,nvim,autostart,systemd,environment.d,opencode,Code,Cursor}
+    - ~/.local/bin

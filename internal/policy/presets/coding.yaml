@@ -2,6 +2,7 @@
 extends: [toolchains]
 filesystem:
   read_write: [.]
-  denied: ["**/.env", "**/.env.local", "**/.env.*.local"]
+  # Not .env.example and its like, which hold no secret and are kept in git.
+  denied: ["**/.env", "**/.env.{local,*.local,dev,development,staging,prod,production}"]
 execution:
   allowed_commands: ["*"]

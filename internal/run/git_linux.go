@@ -1,0 +1,173 @@
+package run
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"os"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy/paths"
+	"github.com/lidgate/lidgate/internal/sandbox"
+)
+
+// maxSettings bounds a file of settings that is read.
+const maxSettings = 1 << 20
+
+// readSettings returns a small regular file's text, or "". A pipe in its place does not block it.
+func readSettings(file string) string {
+	f, err := os.OpenFile(file, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	text, _ := io.ReadAll(io.LimitReader(f, maxSettings))
+	return string(text)
+}
+
+// pointedAt returns where a file such as .git or commondir leads, from the folder that holds it.
+func pointedAt(file, text string) string {
+	target := strings.TrimRight(strings.TrimPrefix(text, "gitdir: "), "\r\n")
+	if target == "" {
+		return ""
+	}
+	if !path.IsAbs(target) {
+		target = path.Dir(file) + "/" + target
+	}
+	return paths.Real(target)
+}
+
+func follow(file string) string { return pointedAt(file, readSettings(file)) }
+
+// gitFolders returns the folder of a workspace's own git state, and the one that its worktrees share.
+func gitFolders(workspace string) (own, common string) {
+	if own = workspace + "/.git"; !isFolder(own) {
+		own = follow(own)
+	}
+	if own == "" {
+		return "", ""
+	}
+	return own, cmp.Or(follow(own+"/commondir"), own)
+}
+
+// worktreeRules lets a linked worktree or a submodule reach its repository. The workspace's .git
+// file could be anyone's, so the repository must name this workspace in turn.
+func worktreeRules(r *rules, workspace string) []action.FileRule {
+	own, common := gitFolders(workspace)
+	rights := r.lookup(workspace)
+	if own == "" || !rights.Read || r.lookup(own).By != nil {
+		return nil
+	}
+	isWorktree := path.Dir(own) == common+"/worktrees" && follow(own+"/gitdir") == workspace+"/.git"
+	if !isWorktree && (own != common || pointedAt(own+"/config", parseGitConfig(readSettings(own+"/config")).last("core.worktree")) != workspace) {
+		return nil
+	}
+	const why = "the workspace's repository"
+	if !rights.Write {
+		return []action.FileRule{rule(action.ReadOnly, common, why)}
+	}
+	more := []action.FileRule{rule(action.ReadWrite, common, why)}
+	if isWorktree {
+		// The other worktrees' state is not this one's to change.
+		more = append(more, rule(action.ReadOnly, common+"/worktrees", why), rule(action.ReadWrite, own, why), rule(action.Protected, own+"/gitdir", why))
+	}
+	return more
+}
+
+// repositoryRules protects the hooks and further settings that the repository's config names.
+func repositoryRules(r *rules, workspace string) (more []action.FileRule) {
+	_, common := gitFolders(workspace)
+	if common == "" {
+		return nil
+	}
+	for _, e := range parseGitConfig(readSettings(common + "/config")) {
+		from := common
+		if e.key == "core.hookspath" || e.key == "core.fsmonitor" && strings.Contains(e.value, "/") {
+			from = workspace
+		} else if !strings.HasPrefix(e.key, "include") || !strings.HasSuffix(e.key, ".path") {
+			continue
+		}
+		file := e.value
+		if !path.IsAbs(file) {
+			file = path.Join(from, file)
+		}
+		if file = paths.Real(file); !paths.Within(workspace, file) && r.lookup(file).Write {
+			more = append(more, rule(action.Protected, file, "the repository's "+e.key))
+		}
+	}
+	return more
+}
+
+// gitSettings returns what git would obey on account of one entry: a .git that only points
+// elsewhere, or the settings beside a HEAD, which make a repository under any name.
+func gitSettings(file string, folder bool) []string {
+	dir, name := path.Split(file)
+	switch {
+	case name == ".git" && !folder:
+		return []string{file}
+	case name == "HEAD" && (exists(dir+"objects") && exists(dir+"refs") || exists(dir+"commondir")):
+		return []string{dir + "config", dir + "config.worktree", dir + "commondir", dir + "hooks"}
+	}
+	return nil
+}
+
+// furnishGit passes in who the user is and what git ignores, and nothing else of git's settings.
+func (s *supervisor) furnishGit(f *furniture) {
+	xdg := path.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), s.home+"/.config"), "git")
+	config := parseGitConfig(readSettings(xdg+"/config") + "\n" + readSettings(cmp.Or(os.Getenv("GIT_CONFIG_GLOBAL"), s.home+"/.gitconfig")))
+	if slices.ContainsFunc(config, func(e gitEntry) bool { return strings.HasPrefix(e.key, "include") }) {
+		config = append(config, s.askGit()...)
+	}
+	var passed gitConfig
+	for _, key := range []string{"user.name", "user.email", "init.defaultbranch", "core.autocrlf", "pull.rebase"} {
+		if value := config.last(key); value != "" {
+			passed = append(passed, gitEntry{key, value})
+		}
+	}
+	f.fallback(s.home+"/.gitconfig", passed.String())
+	ignore := cmp.Or(config.last("core.excludesfile"), xdg+"/ignore")
+	if strings.HasPrefix(ignore, "~/") {
+		ignore = s.home + ignore[1:]
+	}
+	f.fallback(s.home+"/.config/git/ignore", readSettings(ignore)+"\n"+s.hiddenFromGit())
+}
+
+// askGit has git itself follow the conditional includes of the user's own settings.
+func (s *supervisor) askGit() (config gitConfig) {
+	git := onPath("git")
+	if git == "" || s.layout.lookup(git).Write || s.layout.lookup(paths.Real(git)).Write {
+		return nil
+	}
+	cmd := exec.CommandContext(s.ctx, git, "config", "--global", "--includes", "--null", "--list")
+	cmd.Dir = s.workspace
+	listed, _ := cmd.Output() // without an answer, what the files say outright stands
+	for entry := range bytes.SplitSeq(listed, []byte{0}) {
+		key, value, _ := strings.Cut(string(entry), "\n")
+		config = append(config, gitEntry{key: key, value: value})
+	}
+	return config
+}
+
+// hiddenFromGit lists the workspace's hidden paths, on which `git add -A` would otherwise fail.
+func (s *supervisor) hiddenFromGit() string {
+	var lines []string
+	for point := range s.layout.points {
+		if rest, ok := strings.CutPrefix(point, s.workspace+"/"); ok && s.layout.mountAt(point).Kind == sandbox.Hidden {
+			lines = append(lines, "/"+paths.Quote(rest)+"\n")
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
+}
+
+// explainGit says why git could not change the repository's config, after it has tried.
+func (s *supervisor) explainGit() {}

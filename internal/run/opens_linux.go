@@ -1,0 +1,157 @@
+package run
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy/paths"
+	"github.com/lidgate/lidgate/internal/sandbox"
+)
+
+// monitoring stands for the rule behind what only --monitor grants.
+const monitoring = "--monitor"
+
+// credentialStores are what monitoring leaves hidden in the home, unless the policy grants them.
+func credentialStores() []string {
+	return []string{
+		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf",
+		".password-store", ".vault-token", ".terraform.d", ".mozilla", ".claude", ".claude.json", ".codex", ".gemini",
+		".cargo/credentials", ".cargo/credentials.toml", ".m2/settings.xml", ".gem/credentials", ".local/share/keyrings",
+		".config/gh", ".config/gcloud", ".config/op", ".config/google-chrome", ".config/chromium", ".config/git/credentials",
+	}
+}
+
+// monitorRules opens all but the system, the credential stores and what a rule denies or protects.
+func monitorRules(policy *rules, home string) *rules {
+	more := []action.FileRule{rule(action.ReadWrite, "/", monitoring)}
+	for _, dir := range []string{"/usr", "/etc", "/boot", "/sys", "/bin", "/sbin", "/lib", "/lib64"} {
+		more = append(more, rule(action.ReadOnly, dir, monitoring))
+	}
+	stores := []string{"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private", "/run/secrets"}
+	for _, name := range credentialStores() {
+		stores = append(stores, path.Join(home, name))
+	}
+	for _, store := range stores {
+		if store = paths.Real(store); exists(store) && !policy.lookup(store).Read {
+			more = append(more, rule(action.Denied, store, "a store of credentials"))
+		}
+	}
+	for _, r := range policy.all() {
+		if r.Access == action.System {
+			more = append(more, action.FileRule{Path: r.Path, Access: action.ReadOnly, Rule: r.Rule})
+		}
+	}
+	return policy.with(more...)
+}
+
+// maxRemembered bounds the uses of files that are told apart from their repeats.
+const maxRemembered = 1 << 18
+
+// opens hears of each use of a path, for --monitor, --explain and watched paths.
+type opens struct {
+	*supervisor
+	mu   sync.Mutex
+	seen map[use]bool
+}
+
+type use struct {
+	file string
+	sandbox.Use
+}
+
+func (o *opens) first(open sandbox.Open) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.seen == nil || len(o.seen) == maxRemembered {
+		o.seen = map[use]bool{}
+	}
+	key := use{open.Path, open.Use}
+	seen := o.seen[key]
+	o.seen[key] = true
+	return !seen
+}
+
+func (o *opens) note(open sandbox.Open) {
+	if inAny(open.Path, []string{"/proc", "/dev", ownFolder}) {
+		return
+	}
+	rights := o.layout.lookup(open.Path)
+	allowed := [...]bool{sandbox.Read: rights.Read, sandbox.Write: rights.Write, sandbox.Delete: rights.Delete, sandbox.Look: rights.Read}[open.Use]
+	if rights.Watched && open.Use != sandbox.Look {
+		o.record(open)
+	}
+	if !o.first(open) {
+		return
+	}
+	if o.Monitor {
+		o.maskLate(open.Path, rights)
+		if !rights.Watched && o.worthLearning(open, rights) {
+			o.record(open)
+		}
+	}
+	if o.Explain && !allowed {
+		o.explain(open, rights)
+	}
+}
+
+// worthLearning leaves out what every sandbox has, and the many paths that programs only try.
+func (o *opens) worthLearning(open sandbox.Open, rights paths.Rights) bool {
+	switch {
+	case open.Use == sandbox.Look:
+		return false
+	case open.Use == sandbox.Read:
+		return open.Exists && !rights.Is(action.System) && !o.layout.furnished[open.Path] && !o.layout.unmonitored.lookup(open.Path).Is(action.System)
+	case open.Use == sandbox.Delete:
+		return open.Exists
+	}
+	return exists(path.Dir(open.Path))
+}
+
+func (o *opens) record(open sandbox.Open) {
+	a := action.Action{Process: &action.Process{}}
+	if open.Process != nil {
+		a.Program, a.Process = open.Process.Program, o.programs.describe(open.Process)
+	}
+	*[...]*string{sandbox.Read: &a.Read, sandbox.Write: &a.Write, sandbox.Delete: &a.Delete}[open.Use] = open.Path
+	_, _ = o.decide(a) // the kernel enforces; this is for the record
+}
+
+// maskLate covers what a glob denies or protects in the trees that were too large to search.
+func (o *opens) maskLate(file string, rights paths.Rights) {
+	if !rights.Is(action.Denied) && !guarded(rights) || inAny(file, o.layout.roots) {
+		return
+	}
+	for kindOf(o.layout.lookup(path.Dir(file))) == kindOf(rights) && file != "/" {
+		file = path.Dir(file)
+	}
+	if o.layout.points[file] {
+		return
+	}
+	select {
+	case <-o.started:
+		if err := o.box.Mask(file, kindOf(rights)); err != nil {
+			o.stop(err.Error())
+		}
+	default: // the command's own program is being opened
+		o.stop(file + " is denied")
+	}
+}
+
+func (o *opens) explain(open sandbox.Open, rights paths.Rights) {
+	verb := [...]string{sandbox.Read: "read", sandbox.Write: "write", sandbox.Delete: "delete", sandbox.Look: "see"}[open.Use]
+	reads := open.Use == sandbox.Read || open.Use == sandbox.Look
+	if rights.By != nil {
+		if exists(open.Path) || !reads {
+			o.report.refusedFile(fmt.Sprintf("%s %s: %s (%s)", verb, open.Path, rights.By.Access, rights.By.Rule))
+		}
+		return
+	}
+	// What is not granted may still be there inside: in /tmp or the home, or as a folder above a mount.
+	private := inAny(open.Path, []string{"/tmp", "/var/tmp", o.home}) && (open.Exists || !reads && !exists(path.Dir(open.Path)) || slices.Contains([]string{"/tmp", "/var/tmp", o.home}, path.Dir(open.Path)) && !reads)
+	if !private && (!open.Exists && exists(open.Path) || !reads && exists(path.Dir(open.Path))) {
+		o.report.refusedFile(fmt.Sprintf("%s %s: no rule grants it", verb, open.Path))
+	}
+}

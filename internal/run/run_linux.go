@@ -1,0 +1,246 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/door/egress"
+	"github.com/lidgate/lidgate/internal/policy/paths"
+	"github.com/lidgate/lidgate/internal/sandbox"
+)
+
+// supervisor is one run, from the host's side.
+type supervisor struct {
+	Options
+	ctx    context.Context
+	box    *sandbox.Sandbox
+	gate   action.Gate
+	plan   action.Plan
+	who    action.Identity
+	report *report
+
+	// workspace and home are real paths.
+	workspace, home string
+	layout          *layout
+	guard           *guard
+	programs        *programs
+	proxy           *egress.Proxy
+
+	// started is closed once the sandbox's methods may be called.
+	started chan struct{}
+	// stopped is why Lidgate ended the sandbox.
+	stopped atomic.Pointer[string]
+	// serving counts what must end before the gate closes.
+	serving calls
+}
+
+// Run runs a command in the sandbox and returns the status to exit with.
+func Run(ctx context.Context, o Options) (int, error) {
+	if os.Getenv(socketVariable) != "" {
+		return Failed, errors.New("this is inside a sandbox already, and sandboxes do not nest\n\thint: run the command by itself")
+	}
+	box, err := sandbox.New()
+	if err != nil {
+		return Failed, err
+	}
+	defer box.Close()
+	s := &supervisor{Options: o, box: box, report: &report{out: o.Stderr}, started: make(chan struct{})}
+	ctx, cancel := context.WithCancel(ctx)
+	defer s.serving.close()
+	defer cancel()
+	s.ctx = ctx
+	// A run that died may have left a policy file, so this comes before the policy is looked for.
+	if err := recoverRuns(o.State, s.report); err != nil {
+		return Failed, err
+	}
+	if err := s.open(); err != nil {
+		return Failed, err
+	}
+	if s.proxy, err = egress.New(ctx, egress.Config{Gate: s.gate, Identity: s.who, Network: s.plan.Network, Refused: s.report.refused}); err != nil {
+		return Failed, err
+	}
+	defer s.proxy.Close()
+	spec, err := s.prepare()
+	if err != nil {
+		return Failed, err
+	}
+	return s.supervise(spec)
+}
+
+// open opens the session.
+func (s *supervisor) open() (err error) {
+	place := &s.Identity.Place
+	if s.gate, *place, err = s.Gate(s.ctx); err != nil {
+		return err
+	}
+	if place.Home == "" || place.Home == "/" {
+		place.Home = "/home/sandbox"
+	}
+	place.Sandboxed = true
+	s.workspace, s.home = paths.Real(place.Workspace), paths.Real(place.Home)
+	opening := action.Opening{Door: "run", Command: s.Command}
+	if s.plan, err = s.gate.Open(s.ctx, s.Identity, opening); err != nil {
+		return err
+	}
+	s.who = s.plan.Identity
+	s.who.Vouches = s.Identity.Vouches
+	if s.who.Mode == action.ModeBypass && os.Geteuid() == 0 {
+		return errors.New("bypass mode does not start as root\n\thint: run it as an ordinary user, or choose another --mode")
+	}
+	if len(s.plan.Sandbox.Keep) > 0 {
+		opening.Resume = s.keepName()
+		if _, err = s.gate.Open(s.ctx, s.who, opening); err != nil {
+			return err
+		}
+	}
+	if s.Prompt != "" {
+		if v, _ := s.gate.Decide(s.ctx, s.who, action.Action{Prompt: s.Prompt}); !v.Runs() {
+			return fmt.Errorf("the prompt was refused: %s", v.Reason)
+		}
+	}
+	s.who.Vouches = false // from here on, all that the gate hears comes from the agent
+	return nil
+}
+
+// prepare works out what the sandbox holds, and opens its doors.
+func (s *supervisor) prepare() (spec sandbox.Spec, err error) {
+	var trust furniture
+	var trustErr error
+	var trusting sync.WaitGroup
+	trusting.Go(func() { trust, trustErr = s.trust() })
+	defer trusting.Wait()
+	if s.layout, err = s.planLayout(); err != nil {
+		return spec, err
+	}
+	own, err := s.furnish()
+	if err != nil {
+		return spec, err
+	}
+	if err := s.openDoors(&own); err != nil {
+		return spec, err
+	}
+	if trusting.Wait(); trustErr != nil {
+		return spec, trustErr
+	}
+	own.add(trust)
+	spec = sandbox.Spec{
+		Argv: s.Command, Dir: s.startFolder(), Mounts: s.layout.mounts(own.mounts), Quota: s.plan.Quota,
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true,
+		HostPorts: s.plan.Network.HostPorts, Connect: s.connect, Remasked: s.report.remasked,
+	}
+	spec.Env = s.environment(own.env, spec.Dir)
+	s.programs = newPrograms(s.layout, os.Getenv("PATH"))
+	if s.plan.TraceCommands {
+		spec.Exec = s.judgeCommand
+		go s.programs.index()
+	}
+	if s.Monitor || s.Explain || s.layout.has(action.Watched) {
+		spec.Open, spec.Looks = (&opens{supervisor: s}).note, s.Explain || s.Monitor
+	}
+	return spec, nil
+}
+
+// supervise runs the command to its end.
+func (s *supervisor) supervise(spec sandbox.Spec) (status int, err error) {
+	if err := s.checkpoint("start"); err != nil {
+		return Failed, err
+	}
+	events, err := s.gate.Watch(s.ctx, s.who)
+	if err != nil {
+		return Failed, err
+	}
+	if s.guard, err = newGuard(s.layout, s.State, s.who.Session, s.report); err != nil {
+		return Failed, err
+	}
+	if s.Monitor {
+		s.report.say("MONITORING: this run is NOT confined. All that the policy does not deny outright is let through and recorded.")
+	}
+	var exit sandbox.Exit
+	err = s.box.Start(spec)
+	close(s.started)
+	if err == nil {
+		for _, notice := range s.box.Notices() {
+			s.report.say("%s", notice)
+		}
+		go s.follow(events)
+		s.guard.start(s.box.Mask, s.stop)
+		exit, err = s.box.Wait()
+	}
+	if swept := s.guard.finish(); swept != nil {
+		return Failed, errors.Join(err, swept)
+	}
+	return s.conclude(exit, err)
+}
+
+// conclude reports how the run ended.
+func (s *supervisor) conclude(exit sandbox.Exit, err error) (int, error) {
+	s.report.summarise(s.who.Session, exit.Status != 0 || err != nil)
+	if _, ok := errors.AsType[*sandbox.CommandError](err); ok {
+		if errors.Is(err, fs.ErrNotExist) {
+			return notFound, fmt.Errorf("%w\n\thint: inside, only the system and what the policy grants exist; `extends: [toolchains]` adds the programs on PATH", err)
+		}
+		return Refused, err
+	} else if err != nil {
+		return Failed, err
+	}
+	if exit.Status != 0 {
+		s.explainGit()
+	}
+	if why := s.stopped.Load(); why != nil && exit.Signal != 0 {
+		return exit.Status, errors.New("the sandbox was stopped: " + *why)
+	}
+	if exit.Quota != "" {
+		return exit.Status, fmt.Errorf("the sandbox reached the policy's limit on %s", exit.Quota)
+	}
+	return exit.Status, nil
+}
+
+// stop ends the sandbox and its connections.
+func (s *supervisor) stop(why string) {
+	s.stopped.CompareAndSwap(nil, &why)
+	go func() {
+		<-s.started
+		s.box.Kill()
+		s.proxy.Close()
+	}()
+}
+
+// follow obeys the gate's news.
+func (s *supervisor) follow(events <-chan action.Event) {
+	for event := range events {
+		if event.Stop {
+			s.stop(event.Reason)
+		} else if err := s.replan(); err != nil && s.ctx.Err() == nil {
+			s.stop(err.Error())
+		}
+	}
+	if s.ctx.Err() == nil {
+		s.stop("the gate can no longer be heard")
+	}
+}
+
+// replan applies a new policy. The file tree is fixed, so a policy that takes from it ends the run.
+func (s *supervisor) replan() error {
+	plan, err := s.gate.Open(s.ctx, s.who, action.Opening{Door: "run", Command: s.Command})
+	if err != nil {
+		return err
+	}
+	if plan.TraceCommands && !s.plan.TraceCommands {
+		return errors.New("the new policy restricts commands, which takes a new run")
+	}
+	if narrows(s.plan.Files, plan.Files) {
+		return errors.New("the new policy takes away files, which takes a new run")
+	}
+	if err := s.proxy.Recheck(plan.Network); err != nil {
+		s.report.say("the new policy's network is not wholly in force: %v", err)
+	}
+	return nil
+}
+
+func (s *supervisor) checkpoint(string) error { return nil }
