@@ -39,6 +39,11 @@ func SiteCA() string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: siteCertificate().Certificate[0]}))
 }
 
+// SiteTLS returns the configuration of a server that SiteCA vouches for.
+func SiteTLS(protocols ...string) *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{siteCertificate()}, NextProtos: protocols}
+}
+
 // Site serves HTTP on loopback until the test ends, and returns its port. With protocols, such as
 // "h2" and "http/1.1", it uses TLS as api.test, other.test, *.wild.test and localhost.
 func Site(tb testing.TB, handler http.Handler, protocols ...string) uint16 {
@@ -50,7 +55,7 @@ func Site(tb testing.TB, handler http.Handler, protocols ...string) uint16 {
 		server.Start()
 	} else {
 		server.Config.Protocols.SetHTTP2(true)
-		server.TLS = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{siteCertificate()}, NextProtos: protocols}
+		server.TLS = SiteTLS(protocols...)
 		server.StartTLS()
 	}
 	tb.Cleanup(func() {

@@ -50,14 +50,15 @@ func (p *Proxy) connection(client net.Conn, host string, port uint16) *connectio
 // run calls serve while c counts as open. It closes the client unless serve keeps it.
 func (c *connection) run(serve func() (keep bool)) {
 	keep := false
-	stop := context.AfterFunc(c.ctx, func() { _ = c.client.Close() })
+	client := c.client
+	stop := context.AfterFunc(c.ctx, func() { _ = client.Close() })
 	admitted := c.admit(c)
 	defer func() {
 		if fault := recover(); fault != nil { // one connection must not end the sandbox
 			slog.Error("the egress proxy failed on a connection", "to", c.to.String(), "fault", fault)
 		}
 		if stop(); !keep {
-			_ = c.client.Close()
+			_ = client.Close()
 		}
 		c.cancel()
 		if admitted {

@@ -37,8 +37,9 @@ func greet(s *stream) (g greeting) {
 		if bytes.HasPrefix(s.pending, []byte(http2Preface)) {
 			return greeting{http: true}
 		}
-		line, _, _ := bytes.Cut(s.pending, []byte("\n"))
-		if g.http = bytes.Contains(line, []byte(" HTTP/1.")); g.http {
+		line, _, whole := bytes.Cut(s.pending, []byte("\n"))
+		partial := !whole && startsHTTP(line) && bytes.Contains(line, []byte(" /"))
+		if g.http = partial || bytes.Contains(line, []byte(" HTTP/1.")); g.http {
 			if r, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(s.pending))); err == nil {
 				g.host, _ = splitAuthority(r.Host)
 			}
@@ -51,7 +52,7 @@ func greet(s *stream) (g greeting) {
 		MinVersion: tls.VersionTLS12,
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			g.host, g.unsaid, g.broken = hello.ServerName, len(hello.SupportedProtos) == 0, false
-			g.http = slices.Contains(hello.SupportedProtos, "h2") || slices.Contains(hello.SupportedProtos, "http/1.1")
+			g.http = slices.ContainsFunc(hello.SupportedProtos, func(name string) bool { return name == "h2" || strings.HasPrefix(name, "http/1.") })
 			return nil, errors.ErrUnsupported // the hello is all that we want
 		},
 	}).Handshake()

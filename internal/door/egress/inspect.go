@@ -33,7 +33,7 @@ func (c *connection) inspect(probe bool) {
 	if !c.awaits(client, wait) {
 		return
 	}
-	if startsTLS(client) {
+	if !c.to.tls && startsTLS(client) {
 		secured := c.decrypt(probe)
 		if secured == nil {
 			return

@@ -161,14 +161,17 @@ func FuzzScrubber(f *testing.F) {
 	f.Add("a "+secret+secret+" sk-aab", uint8(1), false)
 	f.Add("sk-aabsk-aabaab-secret", uint8(4), false)
 	f.Add("x"+secret+"s", uint8(0), true)
+	f.Add("abaab-sk-aab abaab-"+secret+" =secre", uint8(1), false)
+	f.Add("=secret!x"+secret+"!x", uint8(0), false)
 	f.Fuzz(func(t *testing.T, text string, piece uint8, messages bool) {
 		var pieces []io.Reader
 		for rest := text; rest != ""; rest = rest[min(len(rest), int(piece)+1):] {
 			pieces = append(pieces, strings.NewReader(rest[:min(len(rest), int(piece)+1)]))
 		}
 		r := newReplacement(secret, "sk-XXXXXXXXXXXXX")
-		got, _ := io.ReadAll(newScrubber(io.MultiReader(pieces...), []replacement{r}, messages))
-		if len(got) != len(text) || strings.Contains(string(got), secret) || !messages && string(got) != strings.ReplaceAll(text, secret, string(r.fake)) {
+		got, _ := io.ReadAll(newScrubber(io.MultiReader(pieces...), []replacement{r, newReplacement("abaab-", "Y"), newReplacement("=secre", "Z")}, messages))
+		want := strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(text, secret, string(r.fake)), "abaab-", "YYYYYY"), "=secre", "ZZZZZZ")
+		if len(got) != len(text) || strings.Contains(string(got), secret) || strings.Contains(string(got), "=secre") || !messages && string(got) != want {
 			t.Fatalf("%q became %q", text, got)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -42,7 +43,7 @@ func (x *exchange) release(response *http.Response, v action.Verdict, carried []
 		return x.unreached(x.action, err)(x.request)
 	}
 	if len(x.secrets.echoes) > 0 {
-		body.echoes, body.response = append(carried, x.secrets.echoes...), response
+		body.echoes, body.response = slices.Concat(carried, x.secrets.echoes), response
 		scrubHeader(response.Header, body.echoes)
 		if encoding(response) == "" {
 			body.Reader = newScrubber(body.Reader, body.echoes, x.upgrade != "" || isGRPC(x.request))

@@ -91,16 +91,18 @@ func (s *scrubber) fill(scratch []byte) {
 	var n int
 	n, s.err = s.from.Read(scratch)
 	s.text, s.sent = append(slices.Delete(s.text, 0, s.keep), scratch[:n]...), s.sent-s.keep
-	scrub(s.text, s.all)
 	s.keep, s.ready = len(s.text), len(s.text)
-	if s.err == io.EOF { //nolint:errorlint // a reader's end is never wrapped
-		return
-	}
-	for _, r := range s.all {
-		if n := overlap(s.text, r.real); n > 0 {
-			s.keep = min(s.keep, len(s.text)-n)
-			if n > r.public+s.slack {
-				s.ready = min(s.ready, max(len(s.text)-n, s.sent))
+	for i, r := range s.all {
+		// A spelling may hold a later one, which must not be replaced while the first is unfinished.
+		if scrub(s.text[:s.ready], s.all[i:i+1]); s.err == io.EOF { //nolint:errorlint // a reader's end is never wrapped
+			continue
+		}
+		for _, end := range [...]int{s.ready, len(s.text)} {
+			if n := overlap(s.text[:end], r.real); n > 0 {
+				s.keep = min(s.keep, end-n)
+				if n > r.public+s.slack {
+					s.ready = min(s.ready, max(end-n, s.sent))
+				}
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
@@ -20,7 +21,11 @@ func (c *connection) tunnel(sniff bool) {
 		_ = conn.Close()
 		return
 	}
-	t := &tunnel{connection: c, server: c.hold(conn), sniff: sniff, down: make(chan struct{})}
+	c.join(c.hold(conn), sniff)
+}
+
+func (c *connection) join(server *stream, sniff bool) {
+	t := &tunnel{connection: c, server: server, sniff: sniff, down: make(chan struct{})}
 	go t.pourDown()
 	t.pourUp()
 }
@@ -81,11 +86,13 @@ func (t *tunnel) pourUp() {
 			_ = t.server.Close()
 			t.turnAway(refusing(v))
 		}
-	case t.sniff && (g.http || g.unsaid && (t.to.port == 443 || t.to.port == 8443)) && t.takeBack():
+	case t.sniff && g.http && t.takeBack():
 		t.mu.Lock()
-		t.tunneled, t.early = false, &earlyConn{Conn: t.server}
+		t.tunneled, t.early = false, &earlyConn{Conn: t.server, secured: t.to.tls}
 		t.mu.Unlock()
 		t.inspect(true)
+	case t.sniff && g.unsaid && !t.to.tls && !slices.Contains(otherTLSPorts[:], t.to.port) && t.takeBack():
+		t.lookInside()
 	case t.open():
 		if pour(t.server, t.client) != nil { // the server's last words may still be on their way
 			_ = closeWrite(t.server)
@@ -95,6 +102,24 @@ func (t *tunnel) pourUp() {
 	default:
 		_ = t.server.Close()
 		t.turnAway(t.answer)
+	}
+}
+
+// otherTLSPorts are where TLS is known not to carry HTTP: mail, LDAP, DNS, queues and databases.
+// Their clients often have certificates or roots of their own, which decrypting would break.
+var otherTLSPorts = [...]uint16{465, 636, 853, 993, 995, 2484, 5432, 5671, 6379, 6380, 7687, 8883, 9092, 9093, 9094, 9142, 9440, 27017}
+
+// lookInside starts again within the TLS of a client that has not said what it speaks.
+func (t *tunnel) lookInside() {
+	server, err := t.dialer.Load().secure(t.ctx, t.server, t.to.host)
+	if err != nil {
+		t.turnAway(t.unreached(t.connect(), err))
+		return
+	}
+	if client := t.decrypt(false); client != nil {
+		defer func() { _ = client.Close() }()
+		t.client, t.to.tls = asStream(client), true
+		t.join(asStream(server), true)
 	}
 }
 
