@@ -127,17 +127,17 @@ func (b *broker) process(t thread) *Process {
 
 // notification is struct seccomp_notif.
 type notification struct {
-	id         uint64
-	tid, flags uint32
-	nr, arch   uint32
-	pc         uint64
-	args       [6]uint64
+	id     uint64
+	tid, _ uint32
+	nr, _  uint32
+	_      uint64
+	args   [6]uint64
 }
 
 // response is struct seccomp_notif_resp.
 type response struct {
 	id    uint64
-	value int64
+	_     int64
 	errno int32
 	flags uint32
 }

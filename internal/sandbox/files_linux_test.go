@@ -51,6 +51,7 @@ func TestFilesRefused(t *testing.T) {
 			"hidden file by proc":      "cat /proc/self/cwd/.env",
 			"hidden file's folder":     "mv deep/er deep/est",
 			"hidden file's top folder": "mv deep shallow",
+			"workspace's parent":       "top=${PWD%/w}; mv $top $top.moved && mv $top.moved $top",
 			"hidden folder":            "cat secrets/key",
 			"hidden folder listed":     "ls secrets",
 			"beside a shown file":      "cat private/key",

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"runtime"
@@ -93,7 +94,7 @@ func (j *job) mountTerminal(b *batch) {
 func hasControllingTerminal() bool {
 	fd, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	closeFD(fd)
-	return err != unix.ENXIO //nolint:errorlint // Open returns a bare errno
+	return !errors.Is(err, unix.ENXIO)
 }
 
 // join appends the calls that put the command in its group.
@@ -217,7 +218,7 @@ func (j *job) finish() {
 	close(j.signals)
 	if j.terminal >= 0 {
 		// A shell inside may have taken the foreground by itself, and died with it.
-		j.lent = j.lent || unix.Kill(-j.foreground(), 0) == unix.ESRCH //nolint:errorlint // Kill returns a bare errno
+		j.lent = j.lent || errors.Is(unix.Kill(-j.foreground(), 0), unix.ESRCH)
 		j.takeTerminal()
 		closeFD(j.terminal)
 	}

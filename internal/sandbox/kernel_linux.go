@@ -27,6 +27,7 @@ type kernel struct {
 	notifies   bool
 	mountsProc bool
 	cgroups    bool
+	inotify    bool
 	threadFDs  bool
 }
 
@@ -35,7 +36,7 @@ func (k kernel) guardsSignals() bool  { return k.landlock >= landlockScopes }
 func (k kernel) guardsSockets() bool  { return k.landlock >= landlockSockets }
 
 func probeKernel() (kernel, error) {
-	k := kernel{notifies: true, mountsProc: true, cgroups: true, threadFDs: true}
+	k := kernel{notifies: true, mountsProc: true, cgroups: true, inotify: true, threadFDs: true}
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno == 0 {
 		k.landlock = int(version)
@@ -64,7 +65,7 @@ func (k *kernel) drop(name string) error {
 	}
 	feature := map[string]*bool{
 		"seccomp-listener": &k.notifies, "proc": &k.mountsProc, "cgroups": &k.cgroups,
-		"thread-pidfds": &k.threadFDs,
+		"inotify": &k.inotify, "thread-pidfds": &k.threadFDs,
 	}[name]
 	if feature == nil {
 		return fmt.Errorf("%s names an unknown feature %q", withoutVariable, name)

@@ -1,8 +1,6 @@
 package sandbox
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,11 +21,9 @@ type masks struct {
 	box *Sandbox
 
 	mu sync.Mutex
-	// inotify is -1 until there is something to watch. events is a copy of it, for reading.
-	inotify int
-	events  *os.File
-	// folders maps each watch to the paths, inside, of its folder.
-	folders map[int32]map[string]bool
+	// watcher is nil until there is something to watch.
+	watcher   watcher
+	following bool
 	// below maps a path inside to the masks at or below it.
 	below   map[string][]*mask
 	byPath  map[string]*mask
@@ -45,10 +41,7 @@ type mask struct {
 }
 
 func newMasks(s *Sandbox) *masks {
-	return &masks{
-		box: s, inotify: -1, folders: map[int32]map[string]bool{},
-		below: map[string][]*mask{}, byPath: map[string]*mask{}, shadows: map[*node]int{},
-	}
+	return &masks{box: s, below: map[string][]*mask{}, byPath: map[string]*mask{}, shadows: map[*node]int{}}
 }
 
 func (m *masks) watchTree() error {
@@ -79,103 +72,64 @@ func (m *masks) add(k *mask) *mask {
 }
 
 // watch watches the folders on the way to a mask, from the top, as far as they exist.
-func (m *masks) watch(k *mask) (err error) {
-	if m.inotify < 0 {
-		if m.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
-			return watchError(k, err)
-		}
+func (m *masks) watch(k *mask) error {
+	if m.watcher == nil {
+		m.watcher = newWatcher(m.box.kernel)
 	}
 	for end := len(k.in.Path); end < len(k.path); end++ {
 		if k.path[end] != '/' {
 			continue
 		}
 		dir := k.path[:end]
-		id, err := unix.InotifyAddWatch(m.inotify, k.in.host+k.in.below(dir), unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR|noFollowBelow(k.in, dir))
-		switch {
+		// A link that the command makes must not lead a watch out of its folder.
+		switch err := m.watcher.add(k.in.host+k.in.below(dir), dir, dir == k.in.Path); {
 		case gone(err):
 			return nil
 		case errors.Is(err, unix.EACCES) && k.in.Kind == ReadOnly && dir != path.Dir(k.path):
 			continue // such as a /home that cannot be listed
+		case errors.Is(err, unix.ENOSPC):
+			return fmt.Errorf("cannot watch %q to keep it covered\n\thint: raise fs.inotify.max_user_watches with sysctl", k.path)
 		case err != nil:
-			return watchError(k, err)
+			return fmt.Errorf("cannot watch %q to keep it covered: %w", k.path, err)
 		}
-		if m.folders[int32(id)] == nil {
-			m.folders[int32(id)] = map[string]bool{}
-		}
-		m.folders[int32(id)][dir] = true
 	}
 	return nil
 }
 
-// noFollowBelow keeps a link that the command makes from leading a watch out of its folder.
-func noFollowBelow(in *node, dir string) uint32 {
-	if dir == in.Path {
-		return 0
+// follow starts acting on what the watcher tells, if there is one.
+func (m *masks) follow() {
+	if m.watcher == nil || m.following {
+		return
 	}
-	return unix.IN_DONT_FOLLOW
-}
-
-func gone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
-
-func watchError(k *mask, err error) error {
-	return fmt.Errorf("cannot watch %q to keep it covered: %w\n\thint: raise fs.inotify.max_user_instances and max_user_watches with sysctl", k.path, err)
-}
-
-// follow starts reading events, if there is anything to watch.
-func (m *masks) follow() error {
-	if m.inotify < 0 || m.events != nil {
-		return nil
-	}
-	fd, err := unix.FcntlInt(uintptr(m.inotify), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	m.events = os.NewFile(uintptr(fd), "inotify")
+	m.following = true
 	go func() {
-		buffer := make([]byte, 4096)
-		for {
-			n, err := m.events.Read(buffer)
-			if err == nil {
-				err = m.handle(buffer[:n])
-			}
-			if err != nil {
-				if !errors.Is(err, os.ErrClosed) {
-					m.box.abort(err)
-				}
-				return
-			}
+		var err error
+		for err == nil {
+			err = m.handle(m.watcher.next())
+		}
+		if !errors.Is(err, os.ErrClosed) {
+			m.box.abort(err)
 		}
 	}()
-	return nil
 }
 
-func (m *masks) handle(events []byte) error {
+func (m *masks) handle(appeared []string, all bool, err error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for len(events) >= unix.SizeofInotifyEvent && !m.stopped {
-		id, flags := int32(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
-		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
-		name := string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))
-		events = events[end:]
-		var touched []*mask
-		for dir := range m.folders[id] {
-			touched = append(touched, m.below[dir+"/"+name]...)
-		}
-		if flags&unix.IN_Q_OVERFLOW != 0 {
-			for _, k := range m.byPath {
-				touched = append(touched, k)
-			}
-		}
-		if flags&unix.IN_IGNORED != 0 {
-			delete(m.folders, id)
-		}
-		for _, k := range touched {
-			if err := m.restore(k); err != nil {
-				return err
-			}
-		}
+	if m.stopped {
+		return os.ErrClosed
 	}
-	return nil
+	var touched []*mask
+	if all {
+		touched = slices.Collect(maps.Values(m.byPath))
+	}
+	for _, file := range appeared {
+		touched = append(touched, m.below[file]...)
+	}
+	for _, k := range touched {
+		err = errors.Join(err, m.restore(k))
+	}
+	return err
 }
 
 func (m *masks) restore(k *mask) error {
@@ -298,7 +252,8 @@ func (s *Sandbox) Mask(file string, kind Kind) error {
 	}
 	force := known == nil || known.kind != kind && kind == Hidden
 	_, err := m.cover(m.add(&mask{file, kind, in, in.attrs() | attrReadOnly}), force)
-	return errors.Join(err, m.follow())
+	m.follow()
+	return err
 }
 
 // stop ends the watching, and returns the descriptors that are slow to close.
@@ -309,11 +264,8 @@ func (m *masks) stop() []int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.stopped = true
-	if m.events != nil {
-		_ = m.events.Close()
-	}
-	if m.inotify < 0 {
+	if m.watcher == nil {
 		return nil
 	}
-	return slices.AppendSeq([]int{m.inotify}, maps.Values(m.shadows))
+	return slices.AppendSeq(m.watcher.stop(), maps.Values(m.shadows))
 }

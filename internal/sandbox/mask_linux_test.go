@@ -23,6 +23,13 @@ func tries(t *testing.T, spec Spec) (*running, func(command string, want bool)) 
 	}
 }
 
+func TestMasksWithoutInotify(t *testing.T) {
+	t.Setenv(withoutVariable, os.Getenv(withoutVariable)+",inotify")
+	t.Run("saves", TestMaskReturnsAfterTheHostSaves)
+	t.Run("appears", TestHiddenPathThatAppearsLater)
+	t.Run("running", TestMaskWhileRunning)
+}
+
 func TestMaskReturnsAfterTheHostSaves(t *testing.T) {
 	for name, save := range map[string]func(t *testing.T, file string){
 		"rename over": func(t *testing.T, file string) {

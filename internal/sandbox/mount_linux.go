@@ -25,6 +25,20 @@ func (b *batch) mountTree(t *tree) {
 		b.doing("mount", strconv.Quote(n.Path))
 		m.mount(n)
 	}
+	for _, n := range t.nodes {
+		if n.Kind == Tmpfs {
+			m.pin(n, n.backing)
+		}
+	}
+}
+
+// pin covers n's pins in a copy of n that the command cannot reach. The kernel will not rename or
+// remove a folder that is a mount point anywhere in the namespace, and a mount on a copy adds no
+// boundary that renames of the files in that folder would have to cross.
+func (m *mounter) pin(n *node, copied string) {
+	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(n.pins))) {
+		m.cover(copied+n.below(dir), true)
+	}
 }
 
 func (m *mounter) mount(n *node) {
@@ -49,13 +63,8 @@ func (m *mounter) mount(n *node) {
 func (m *mounter) mountHost(n *node) {
 	m.makeMountPoint(n)
 	if len(n.pins) > 0 {
-		// The kernel will not rename or remove a folder that is a mount point anywhere in the
-		// namespace. Pinning on a copy beneath the real mount adds no boundary that renames of
-		// the files in those folders would have to cross.
 		m.place(n, m.copyHost(n))
-		for _, dir := range slices.Backward(slices.Sorted(maps.Keys(n.pins))) {
-			m.cover(dir[1:], true)
-		}
+		m.pin(n, n.Path[1:])
 	}
 	m.place(n, m.copyHost(n))
 }
@@ -72,7 +81,7 @@ func (m *mounter) copyHost(n *node) result {
 
 // place mounts a detached tree at n's path. Only in a host's folder could a link lead it astray.
 func (m *mounter) place(n *node, tree result) {
-	if n.parent.parent == nil && !n.parent.bound() {
+	if n.parent.Path == "/" {
 		m.attach(tree, unix.AT_FDCWD, n.Path[1:])
 		return
 	}

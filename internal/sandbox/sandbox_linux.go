@@ -107,9 +107,7 @@ func (s *Sandbox) start(streams *streams) (err error) {
 		rules.allowReopening(file)
 	}
 	s.broker.learnTree()
-	if err := s.masks.follow(); err != nil {
-		return err
-	}
+	s.masks.follow()
 	err = s.launch(launch)
 	if errors.Is(err, unix.EBUSY) {
 		// Another program holds this process tree's one seccomp listener.
@@ -138,6 +136,9 @@ func (s *Sandbox) buildFiles(rules *ruleset, meanwhile func()) error {
 	if err := s.init.runWhile(b, meanwhile); err != nil {
 		if errors.Is(err, unix.ELOOP) {
 			return fmt.Errorf("%w\n\thint: a folder in that path is a symbolic link; name its real path", err)
+		}
+		if errors.Is(err, unix.EACCES) && hostRoot() {
+			return fmt.Errorf("%w\n\thint: the sandbox has none of root's power over other users' files; run as their owner", err)
 		}
 		return err
 	}

@@ -54,6 +54,8 @@ const sysSpawn = ^uintptr(0)
 // rawClone is clone(2). The child runs taskMain(arg) on stack. A failure is a negative errno.
 func rawClone(flags, stack, arg, pidfd uintptr) (result int)
 
+var _ = taskMain // only assembly calls it
+
 // clone starts t.
 //
 //go:nosplit
@@ -67,7 +69,7 @@ func (t *task) clone(flags, pidfd uintptr) int {
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func taskMain(t *task) { //nolint:unused // rawClone calls it
+func taskMain(t *task) {
 	if t.init == nil {
 		t.run()
 	} else {

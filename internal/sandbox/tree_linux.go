@@ -112,7 +112,7 @@ func within(file, dir string) bool {
 func (t *tree) above(file string) *node {
 	for {
 		file = path.Dir(file)
-		if n := t.byPath[file]; n != nil {
+		if n := t.byPath[file]; n != nil && (n.Kind != Folder || n == t.root) {
 			return n
 		}
 	}
@@ -145,7 +145,7 @@ func (t *tree) add(m Mount) error {
 	for up := n.parent; up != nil && n.Kind == NoDelete && n.folder(); up = up.parent {
 		up.keeps = true
 	}
-	if n.parent.Kind == Writable {
+	if n.parent.Kind == Writable || n.parent.Kind == Tmpfs && (n.bound() || n.Kind == Tmpfs) {
 		return n.parent.pinWayTo(m.Path)
 	}
 	return nil
@@ -153,7 +153,7 @@ func (t *tree) add(m Mount) error {
 
 func (n *node) pinWayTo(file string) error {
 	for dir := path.Dir(file); dir != n.Path && !n.pins[dir]; dir = path.Dir(dir) {
-		if _, err := os.Readlink(n.host + n.below(dir)); err == nil {
+		if _, err := os.Readlink(n.host + n.below(dir)); n.bound() && err == nil {
 			return fmt.Errorf("%q is a symbolic link\n\thint: name the real path", dir)
 		}
 		if n.pins == nil {
