@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -19,6 +18,8 @@ import (
 // masks keeps the Hidden and ReadOnly paths in the host's folders covered.
 type masks struct {
 	box *Sandbox
+	// stepping is held from taking events until they are reported.
+	stepping sync.Mutex
 
 	mu sync.Mutex
 	// watcher is nil until there is something to watch.
@@ -103,21 +104,45 @@ func (m *masks) follow() {
 	}
 	m.following = true
 	go func() {
-		var err error
-		for err == nil {
-			err = m.handle(m.watcher.next())
-		}
-		if !errors.Is(err, os.ErrClosed) {
-			m.box.abort(err)
+		for m.watcher.wait() {
+			if _, err := m.step(true); err != nil {
+				m.box.abort(err)
+				return
+			}
 		}
 	}()
 }
 
-func (m *masks) handle(appeared []string, all bool, err error) error {
+// drain tells Spec.Appeared of what is left when the command has ended.
+func (m *masks) drain() {
+	const enough = 256 // reads; the host may be making files without end
+	for i, more := 0, m.box.spec.Appeared != nil; more && i < enough; i++ {
+		more, _ = m.step(false)
+	}
+}
+
+// step acts on some events, and says whether there were any.
+func (m *masks) step(restore bool) (bool, error) {
+	m.stepping.Lock()
+	defer m.stepping.Unlock()
+	appeared, err := m.take(restore)
+	if report := m.box.spec.Appeared; report != nil {
+		for _, file := range appeared {
+			report(file)
+		}
+	}
+	return len(appeared) > 0, err
+}
+
+func (m *masks) take(restore bool) (appeared []string, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.stopped {
-		return os.ErrClosed
+	if m.stopped || m.watcher == nil {
+		return nil, nil
+	}
+	appeared, all := m.watcher.take()
+	if !restore {
+		return appeared, nil
 	}
 	var touched []*mask
 	if all {
@@ -129,7 +154,7 @@ func (m *masks) handle(appeared []string, all bool, err error) error {
 	for _, k := range touched {
 		err = errors.Join(err, m.restore(k))
 	}
-	return err
+	return appeared, err
 }
 
 func (m *masks) restore(k *mask) error {

@@ -87,6 +87,16 @@ func TestHiddenPathThatAppearsLater(t *testing.T) {
 	try("cat a/b/plain", true)
 }
 
+func TestAppearedHearsAllBeforeWaitReturns(t *testing.T) {
+	dir := workspace(t, map[string]string{".git/config": ""})
+	spec := inWorkspace(dir, sh("cd .git; seq 500 | xargs touch"), Mount{Path: ".git/config"})
+	var heard []string
+	spec.Appeared = func(file string) { heard = append(heard, file) }
+	if succeeds(t, spec); len(heard) != 500 || heard[499] != dir+"/.git/500" {
+		t.Errorf("heard of %d", len(heard))
+	}
+}
+
 func TestLockingAFolderShedsNoMask(t *testing.T) {
 	dir := workspace(t, map[string]string{"a/b/key": "s", "a/b/other": "s"})
 	check(t, os.Chmod(dir+"/a", 0))

@@ -166,6 +166,7 @@ func (s *Sandbox) supervise() {
 		}
 	}
 	s.job.finish()
+	s.masks.drain()
 	s.exit = Exit{Status: status.ExitStatus()}
 	if status.Signaled() {
 		s.exit = Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}

@@ -60,6 +60,9 @@ type Spec struct {
 	// Remasked is told that a Hidden or ReadOnly path inside a bound folder was replaced or has
 	// appeared, and is now covered. If it cannot be covered the sandbox is killed, and Wait says why.
 	Remasked func(path string)
+	// Appeared is told of names made in the host's folders that lead to a Hidden or ReadOnly path,
+	// all before Wait returns. It must be quick, and may miss some: it is for hints, not for guarding.
+	Appeared func(path string)
 }
 
 // Kind is what a Mount puts at its path.

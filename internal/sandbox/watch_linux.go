@@ -15,9 +15,10 @@ import (
 type watcher interface {
 	// add watches a folder of the host's, which shows inside as dir.
 	add(host, dir string, followLink bool) error
-	// next waits, and returns the paths inside that appeared. With all, any may have.
-	// After stop it returns os.ErrClosed.
-	next() (paths []string, all bool, err error)
+	// wait returns when there may be something to take, or false after stop.
+	wait() bool
+	// take returns some of the paths, inside, that appeared. With all, any may have.
+	take() (paths []string, all bool)
 	// stop returns the descriptors that are slow to close.
 	stop() []int
 }
@@ -76,11 +77,19 @@ func (w *inotify) add(host, dir string, followLink bool) error {
 	return nil
 }
 
-func (w *inotify) next() (paths []string, all bool, err error) {
-	n, err := w.events.Read(w.buffer[:])
+func (w *inotify) wait() bool {
+	conn, err := w.events.SyscallConn()
+	return err == nil && conn.Read(func(fd uintptr) bool {
+		pending, _ := unix.IoctlGetUint32(int(fd), unix.TIOCINQ)
+		return pending > 0
+	}) == nil
+}
+
+func (w *inotify) take() (paths []string, all bool) {
+	n, _ := unix.Read(w.fd, w.buffer[:])
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for events := w.buffer[:n]; len(events) >= unix.SizeofInotifyEvent; {
+	for events := w.buffer[:max(n, 0)]; len(events) >= unix.SizeofInotifyEvent; {
 		id, flags := binary.NativeEndian.Uint32(events), binary.NativeEndian.Uint32(events[4:])
 		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
 		for dir := range w.folders[id] {
@@ -91,7 +100,7 @@ func (w *inotify) next() (paths []string, all bool, err error) {
 		}
 		all, events = all || flags&unix.IN_Q_OVERFLOW != 0, events[end:]
 	}
-	return paths, all, err
+	return paths, all
 }
 
 func (w *inotify) stop() []int {
@@ -130,12 +139,12 @@ func (w *dnotify) add(host, dir string, followLink bool) error {
 	return err
 }
 
-func (w *dnotify) next() (paths []string, all bool, err error) {
-	if _, open := <-w.signals; !open {
-		return nil, false, os.ErrClosed
-	}
-	return nil, true, nil
+func (w *dnotify) wait() bool {
+	_, open := <-w.signals
+	return open
 }
+
+func (w *dnotify) take() (paths []string, all bool) { return nil, true }
 
 func (w *dnotify) stop() []int {
 	signal.Stop(w.signals)
