@@ -6,7 +6,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -141,13 +140,9 @@ func (s *supervisor) judgeInterpreter(process *sandbox.Process, c *command) erro
 	if name := path.Base(process.Interpreter); process.Interpreter == "" || strings.HasPrefix(name, "ld-") || strings.HasPrefix(name, "ld.so") {
 		return nil
 	}
-	line, err := os.ReadFile("/proc/" + strconv.Itoa(process.PID) + "/cmdline")
-	if err != nil {
-		return err
-	}
-	argv := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	argv := process.Line
 	serving := &action.Process{Names: s.programs.names(process.Interpreter, argv), Serves: c.leader.known(), Approved: c.Approved}
-	_, err = s.decide(action.Action{Exec: argv, Program: process.Interpreter, Dir: process.Dir, Process: serving})
+	_, err := s.decide(action.Action{Exec: argv, Program: process.Interpreter, Dir: process.Dir, Process: serving})
 	return err
 }
 

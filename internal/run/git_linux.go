@@ -34,16 +34,20 @@ func readSettings(file string) string {
 	return string(text)
 }
 
-// pointedAt returns where a file such as .git or commondir leads, from the folder that holds it.
-func pointedAt(file, text string) string {
+// aim returns the path that a file such as .git or commondir names, from the folder that holds it.
+func aim(file, text string) string {
 	target := strings.TrimRight(strings.TrimPrefix(text, "gitdir: "), "\r\n")
-	if target == "" {
+	if path.IsAbs(target) {
+		return target
+	}
+	return path.Dir(file) + "/" + target
+}
+
+func pointedAt(file, text string) string {
+	if text == "" {
 		return ""
 	}
-	if !path.IsAbs(target) {
-		target = path.Dir(file) + "/" + target
-	}
-	return paths.Real(target)
+	return paths.Real(aim(file, text))
 }
 
 func follow(file string) string { return pointedAt(file, readSettings(file)) }
@@ -89,19 +93,25 @@ func repositoryRules(r *rules, workspace string) (more []action.FileRule) {
 	if common == "" {
 		return nil
 	}
-	for _, e := range parseGitConfig(readSettings(common + "/config")) {
-		from := common
-		if e.key == "core.hookspath" || e.key == "core.fsmonitor" && strings.Contains(e.value, "/") {
-			from = workspace
-		} else if !strings.HasPrefix(e.key, "include") || !strings.HasSuffix(e.key, ".path") {
-			continue
-		}
-		file := e.value
+	protect := func(from, file, why string) {
 		if !path.IsAbs(file) {
 			file = path.Join(from, file)
 		}
-		if file = paths.Real(file); !paths.Within(workspace, file) && r.lookup(file).Write {
-			more = append(more, rule(action.Protected, file, "the repository's "+e.key))
+		if reached := paths.Real(file); !paths.Within(workspace, reached) && r.lookup(reached).Write {
+			more = append(more, rule(action.Protected, reached, why))
+		}
+	}
+	for _, e := range parseGitConfig(readSettings(common + "/config")) {
+		if e.key == "core.hookspath" || e.key == "core.fsmonitor" && strings.Contains(e.value, "/") {
+			protect(workspace, e.value, "the repository's "+e.key)
+		} else if strings.HasPrefix(e.key, "include") && strings.HasSuffix(e.key, ".path") {
+			protect(common, e.value, "the repository's "+e.key)
+		}
+	}
+	hooks, _ := os.ReadDir(common + "/hooks") // a repository need have none
+	for _, hook := range hooks {
+		if hook.Type()&os.ModeSymlink != 0 {
+			protect(common+"/hooks", hook.Name(), "a hook of the repository")
 		}
 	}
 	return more

@@ -113,9 +113,10 @@ func (g *globs) add(glob string) {
 // addNamed adds a path that a rule names outright.
 func (l *layout) addNamed(file string, access action.Access) {
 	if !grants(access) && !exists(file) {
-		if reached := paths.Real(file); l.lookup(path.Dir(reached)).Read {
-			l.absent = append(l.absent, reached)
-			l.names.addExact(path.Base(reached))
+		if l.lookup(path.Dir(file)).Read && paths.Real(file) == file {
+			if l.absent = append(l.absent, file); access != action.Denied {
+				l.names.addExact(path.Base(file))
+			}
 		}
 		return
 	}
@@ -131,7 +132,9 @@ func (l *layout) addNamed(file string, access action.Access) {
 	if !exists(reached) {
 		return
 	}
-	l.points[reached] = true
+	if l.points[reached] = true; access == action.Denied {
+		l.names.addExact(path.Base(reached)) // so that searches stay out of it
+	}
 	if grants(access) && !l.changeable(links) {
 		for _, link := range links {
 			l.links[link] = true
@@ -259,6 +262,11 @@ func (l *layout) mounts(own []sandbox.Mount) []sandbox.Mount {
 	}
 	for point := range l.points {
 		wanted[point] = l.mountAt(point)
+	}
+	for _, file := range l.absent {
+		if l.lookup(file).Is(action.Denied) {
+			wanted[file] = sandbox.Mount{Kind: sandbox.Hidden, Path: file}
+		}
 	}
 	l.furnished = map[string]bool{}
 	for _, m := range own {

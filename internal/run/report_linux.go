@@ -82,6 +82,10 @@ func (r *report) remasked(file string) {
 	r.note("%s was replaced on the host; it is covered again, but was open to the sandbox for a moment", file)
 }
 
+func (r *report) appeared(file string) {
+	r.note("%s appeared during the run; it is hidden now, but was open to the sandbox for a moment", file)
+}
+
 func (r *report) refused(a action.Action, v action.Verdict) {
 	line := action.Clip(cmp.Or(a.Target(), "a prompt"), 120) + ": " + action.Clip(v.Reason, 300)
 	if v.Rule != "" {

@@ -17,8 +17,8 @@ import (
 
 // names tells quickly whether a file's name could end a match of some glob. The table then decides.
 type names struct {
-	exact map[string]bool
-	globs []string
+	Exact map[string]bool
+	Globs []string
 }
 
 // add takes a glob's last element.
@@ -29,23 +29,23 @@ func (n *names) add(glob string) {
 		}
 		last := choice[strings.LastIndexByte(choice, '/')+1:]
 		if n.addExact(last); strings.ContainsAny(last, `*?[{\`) {
-			n.globs = append(n.globs, last)
+			n.Globs = append(n.Globs, last)
 		}
 	}
 }
 
 func (n *names) addExact(name string) {
-	if n.exact == nil {
-		n.exact = map[string]bool{}
+	if n.Exact == nil {
+		n.Exact = map[string]bool{}
 	}
-	n.exact[name] = true
+	n.Exact[name] = true
 }
 
 func (n *names) match(name []byte) bool {
-	if n.exact[string(name)] {
+	if n.Exact[string(name)] {
 		return true
 	}
-	for _, glob := range n.globs {
+	for _, glob := range n.Globs {
 		head, tail := glob[:strings.IndexAny(glob, `*?[{\`)], glob[strings.LastIndexAny(glob, `*?[]{}\`)+1:]
 		if len(name) >= len(head)+len(tail) && string(name[:len(head)]) == head && string(name[len(name)-len(tail):]) == tail &&
 			doublestar.MatchUnvalidated(glob, string(name)) {

@@ -3,6 +3,7 @@ extends: [toolchains]
 filesystem:
   read_write: [.]
   # Not .env.example and its like, which hold no secret and are kept in git.
-  denied: ["**/.env", "**/.env.{local,*.local,dev,development,staging,prod,production}"]
+  denied: ["**/.env", "**/.env.{local,*.local,dev,development,staging,prod,production}",
+    "**/{.env~,.env.sw?,.env.bak,.env.local~,.env.local.sw?}"] # editors' copies
 execution:
   allowed_commands: ["*"]
