@@ -34,7 +34,7 @@ func Postgres(tb testing.TB) *PostgresServer {
 	if len(initdb) == 0 {
 		initdb = []string{Need(tb, "initdb")}
 	}
-	p := &PostgresServer{tb: tb, bin: filepath.Dir(initdb[len(initdb)-1]), port: freePort(tb)}
+	p := &PostgresServer{tb: tb, bin: filepath.Dir(initdb[len(initdb)-1]), port: FreePort(tb)}
 	p.URL = p.url("postgres")
 	var err error
 	// Not tb.TempDir, whose parent the server's user could not enter.
@@ -52,7 +52,8 @@ func Postgres(tb testing.TB) *PostgresServer {
 	return p
 }
 
-func freePort(tb testing.TB) string {
+// FreePort returns a port on loopback for a server that must come back on the same one.
+func FreePort(tb testing.TB) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		tb.Fatal(err)

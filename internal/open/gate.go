@@ -13,6 +13,7 @@ import (
 	"github.com/lidgate/lidgate/internal/gate"
 	"github.com/lidgate/lidgate/internal/remote"
 	"github.com/lidgate/lidgate/internal/store"
+	"github.com/lidgate/lidgate/internal/versions"
 )
 
 // Opened is a gate that is ready for a door.
@@ -61,6 +62,17 @@ func (o *Options) storeURL() (string, error) {
 	return filepath.Join(home, "lidgate.db"), err
 }
 
+// storeFile returns the SQLite file that the user has named, or "".
+func (o *Options) storeFile() string {
+	url := cmp.Or(o.Store, os.Getenv("LIDGATE_STORE"))
+	path := strings.TrimPrefix(strings.TrimPrefix(url, "sqlite://"), "sqlite:")
+	if path == "" || path == store.Memory || path == url && strings.Contains(url, "://") {
+		return ""
+	}
+	file, _ := filepath.Abs(path) // without a working folder, the store does not open either
+	return file
+}
+
 // Store opens the store alone.
 func Store(o Options) (*store.Store, error) {
 	if os.Getenv("LIDGATE_SOCKET") != "" && o.Store == "" {
@@ -85,8 +97,7 @@ func (o *Options) fill() (err error) {
 	if home, err := Home(); err == nil {
 		o.Gate.Hidden = append(o.Gate.Hidden, home)
 	}
-	if url := cmp.Or(o.Store, os.Getenv("LIDGATE_STORE")); url != "" && url != store.Memory && !strings.HasPrefix(url, "postgres") {
-		file, _ := filepath.Abs(strings.TrimPrefix(strings.TrimPrefix(url, "sqlite:"), "//"))
+	if file := o.storeFile(); file != "" {
 		o.Gate.Hidden = append(o.Gate.Hidden, file, file+"-wal", file+"-shm", file+"-journal")
 	}
 	if self, err := os.Executable(); err == nil {
@@ -126,10 +137,20 @@ func Gate(ctx context.Context, o Options) (*Opened, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	g, err := local(found, s, &o)
+	return following(ctx, found, s, &o)
+}
+
+// following opens a local gate that keeps up with applied policies, and tends the trail.
+func following(ctx context.Context, found *Found, s *store.Store, o *Options) (_ *Opened, err error) {
+	follower := &versions.Follower{Store: s, OnDisk: found.Policy, Serves: o.Serving, Say: func(news string) { o.Warn(errors.New(news)) }}
+	if found.Policy, err = follower.InForce(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	g, err := local(found, s, o)
 	if err != nil {
 		return nil, err
 	}
+	g.OnClose(follower.Start(g.Local))
 	g.OnClose(audit.Start(s, func() audit.Config {
 		p := g.Local.Policy()
 		return audit.Config{Audit: p.Audit, Alerts: p.Alerts, Notifies: len(p.Notify) > 0}

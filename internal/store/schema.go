@@ -18,7 +18,7 @@ create index records_session on records (session, seq);
 create index records_task on records (task, seq) where task <> '';
 create index records_about on records (about) where about <> '';
 create index records_denied on records (seq) where verdict = 'deny';
-create index records_task_denied on records (task, verdict, seq) where task <> '' and verdict = 'deny';
+create index records_task_denied on records (task, verdict, seq, hash, body) where task <> '' and verdict = 'deny';
 create table unsealed (n serial primary key, body blob);
 create table passes (id text primary key, holder text, digest text, kind text, agent text, session text, token text,
  expires int8, body blob) without rowid;
@@ -44,8 +44,10 @@ create table policies (name text, n int8, version text, base text, author text, 
 create table outbox (id text primary key, channel text, attempts int8, due int8, expires int8, failure text, body blob)
 `}
 
+// toPostgres also drops an index's copy of whole records, which PostgreSQL has no room for. On
+// SQLite that copy keeps a task's refusals side by side, however scattered they are in the trail.
 func toPostgres(sql string) string {
-	return strings.NewReplacer(" without rowid", "", " blob", " bytea", " integer", " int8",
+	return strings.NewReplacer(", hash, body)", ")", " without rowid", "", " blob", " bytea", " integer", " int8",
 		" serial", " bigserial", " text", ` text collate "C"`).Replace(sql)
 }
 

@@ -36,8 +36,6 @@ type Follower struct {
 	Serves bool
 	// Watch also reloads the policy's files when they are saved.
 	Watch bool
-	// Author is who started the process.
-	Author string
 	// Say tells the operator of a change, or of one that was not taken.
 	Say func(string)
 
@@ -65,17 +63,36 @@ func (f *Follower) InForce(ctx context.Context) (*policy.Policy, error) {
 	if last.Base != f.OnDisk.Bundle.Digest() {
 		return f.OnDisk, f.note(ctx, f.OnDisk, "found in "+f.OnDisk.Bundle.Root)
 	}
-	if last.Bundle.Digest() == last.Base {
+	if !last.replaces(f.OnDisk) {
 		return f.OnDisk, nil
 	}
 	f.Say(fmt.Sprintf("policy version %d, applied by %s, is in force in place of %s", last.N, last.Author, f.OnDisk.Bundle.Root))
 	return last.load(f.OnDisk)
 }
 
+// replaces reports whether e was applied in place of these very files.
+func (e *entry) replaces(onDisk *policy.Policy) bool {
+	return e.Base == onDisk.Bundle.Digest() && e.Bundle.Digest() != e.Base
+}
+
+// Current returns the policy that is in force for whoever started from onDisk. It writes nothing.
+func Current(v store.View, onDisk *policy.Policy) (*policy.Policy, error) {
+	for _, name := range []string{Service, onDisk.Bundle.Root} {
+		last, err := latest(v, name)
+		if err != nil {
+			return nil, err
+		}
+		if last.replaces(onDisk) {
+			return last.load(onDisk)
+		}
+	}
+	return onDisk, nil
+}
+
 // note adds to the history a policy that was read from the doors' own files.
 func (f *Follower) note(ctx context.Context, p *policy.Policy, how string) error {
 	e := entry{Bundle: p.Bundle, Origin: p.Bundle.Root, Started: true}
-	e.PolicyVersion = store.PolicyVersion{Name: f.name(), Version: p.Version, Base: p.Bundle.Digest(), Author: f.Author, Note: how}
+	e.PolicyVersion = store.PolicyVersion{Name: f.name(), Version: p.Version, Base: p.Bundle.Digest(), Author: operator(), Note: how}
 	return f.Store.Commit(ctx, func(tx *store.Tx) error {
 		// Touch makes the processes that start together take turns, so only the first adds it.
 		if err := tx.Touch(); err != nil {

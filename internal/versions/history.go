@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,7 +74,7 @@ func (e *entry) add(tx *store.Tx) (err error) {
 // load loads the version for a door that started from onDisk, whose files stay among the
 // policy's own, and so out of the agent's reach.
 func (e *entry) load(onDisk *policy.Policy) (*policy.Policy, error) {
-	e.Bundle.Portable = onDisk.Bundle.Portable
+	e.Bundle.Portable, e.Bundle.Under = onDisk.Bundle.Portable, onDisk.Bundle.Under
 	p, err := e.Bundle.Load()
 	if err != nil {
 		return nil, fmt.Errorf("version %d of the policy does not load: %w", e.N, err)
@@ -83,11 +85,24 @@ func (e *entry) load(onDisk *policy.Policy) (*policy.Policy, error) {
 	return p, nil
 }
 
+// operator names whoever runs this process.
+func operator() string {
+	name := "uid " + strconv.Itoa(os.Getuid())
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	if behind := os.Getenv("SUDO_USER"); behind != "" {
+		name = behind + " as " + name
+	}
+	host, _ := os.Hostname() // only a help to the reader
+	return name + "@" + host
+}
+
 // Change is an operator's order to put a policy in force.
 type Change struct {
 	// Names are the histories that it goes into.
-	Names        []string
-	Author, Note string
+	Names []string
+	Note  string
 }
 
 // Applied is the outcome of a change for one name.
@@ -174,6 +189,7 @@ func (c Change) commit(ctx context.Context, s *store.Store, p *policy.Policy, ad
 			return nil, err
 		}
 		entries[i] = c.after(&last, name, p)
+		last.Bundle.Portable, last.Bundle.Under = p.Bundle.Portable, p.Bundle.Under
 		if old, err := last.Bundle.Load(); last.N > 0 && err == nil {
 			applied[i].Restart = needsRestart(old, p)
 		}
@@ -193,7 +209,7 @@ func (c Change) commit(ctx context.Context, s *store.Store, p *policy.Policy, ad
 // after starts the entry that follows last. It stands in for the doors' file as that is now.
 func (c Change) after(last *entry, name string, p *policy.Policy) entry {
 	e := entry{Bundle: p.Bundle, Origin: last.Origin}
-	e.PolicyVersion = store.PolicyVersion{Name: name, Version: p.Version, Base: last.Base, Author: c.Author, Note: c.Note}
+	e.PolicyVersion = store.PolicyVersion{Name: name, Version: p.Version, Base: last.Base, Author: operator(), Note: c.Note}
 	if name != Service {
 		e.Origin = name
 		if onDisk, err := policy.Load(name, false); err == nil { // or else no door can start from it

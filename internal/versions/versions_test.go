@@ -74,7 +74,7 @@ func (d *door) has(mark, news string) {
 
 func (s *site) change(name string) Change {
 	names, _, err := Names(s.store.View(s.Context()), filepath.Join(s.dir, name))
-	return Change{Names: must(names, err), Author: "kim"}
+	return Change{Names: must(names, err)}
 }
 
 func (s *site) apply(name string, p *policy.Policy) {
@@ -92,7 +92,7 @@ func TestApplyAndRollBack(t *testing.T) {
 		s.apply("p.yaml", v2)
 		running.has("v2", "needs a restart for: filesystem (mounts)")
 		s.apply("p.yaml", s.save("elsewhere.yaml", "v3", ""))
-		running.has("v3", "applied by kim")
+		running.has("v3", "applied by "+operator())
 		if _, locked := running.policy.Bundle.Files[v2.Bundle.Root]; !locked {
 			t.Error("the file that doors start from is no longer one of the policy's")
 		}

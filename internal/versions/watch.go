@@ -27,7 +27,7 @@ func (w *watcher) poll(ctx context.Context, g Gate) {
 	if current := g.Policy(); !slices.Contains(w.taken, current) {
 		w.taken = append(w.taken, current)
 	}
-	p, err := policy.Load(w.OnDisk.Bundle.Root, w.OnDisk.Bundle.Portable)
+	p, err := policy.Load(w.OnDisk.Bundle.Root, w.OnDisk.Bundle.Portable, w.OnDisk.Bundle.Under...)
 	now := fmt.Sprint(err)
 	if err == nil {
 		now = p.Bundle.Digest()
