@@ -143,8 +143,8 @@ func TestSocket(t *testing.T) {
 
 	link := filepath.Join(dir, "link")
 	must(0, os.Symlink("missing/../file", link))
-	got := saw(g.Decide(t.Context(), claimed, action.Action{Write: link, DoorAsks: true, Process: &action.Process{Approved: "yes"}}))
-	if got.Vouches || got.Action.Process != nil || got.Action.DoorAsks {
+	got := saw(g.Decide(t.Context(), claimed, action.Action{Write: link, Process: &action.Process{Approved: "yes"}}))
+	if got.Vouches || got.Action.Process != nil || !got.Who.Place.Sandboxed {
 		t.Errorf("the gate took the sandbox's word: %+v", got)
 	}
 	if want := filepath.Join(dir, "file"); got.Action.Links[link] != want {

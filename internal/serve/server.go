@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,9 +23,9 @@ import (
 	"github.com/lidgate/lidgate/internal/door/api"
 	"github.com/lidgate/lidgate/internal/door/egress"
 	"github.com/lidgate/lidgate/internal/door/mcp"
+	"github.com/lidgate/lidgate/internal/gate"
 	"github.com/lidgate/lidgate/internal/identity"
 	"github.com/lidgate/lidgate/internal/policy"
-	"github.com/lidgate/lidgate/internal/store"
 )
 
 const (
@@ -36,12 +37,7 @@ const (
 
 // Config is what a service is made from.
 type Config struct {
-	Gate  action.Gate
-	Store *store.Store
-	// Policy returns the policy in force.
-	Policy func() *policy.Policy
-	Budget func(context.Context, action.Identity) (any, error)
-
+	Gate *gate.Gate
 	// Listen and Proxy are addresses. One with no host is on loopback.
 	Listen, Proxy   string
 	ProxyCA         string
@@ -63,15 +59,16 @@ type Server struct {
 
 // Listen checks the configuration and binds. Nothing is answered until Serve.
 func Listen(c Config) (_ *Server, err error) {
+	c.URL = cmp.Or(c.URL, policy.ExpandSet(c.Gate.Policy().Approvals.URL))
 	if u, err := url.Parse(c.URL); c.URL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
 		return nil, fmt.Errorf("the service's URL %q is not http(s)://HOST[:PORT]", c.URL)
 	}
-	s := &Server{config: c, metrics: audit.NewMetrics(c.Store, func() audit.Config {
-		return audit.Config{Audit: c.Policy().Audit, Alerts: c.Policy().Alerts}
+	s := &Server{config: c, metrics: audit.NewMetrics(c.Gate.Store(), func() audit.Config {
+		return audit.Config{Audit: c.Gate.Policy().Audit, Alerts: c.Gate.Policy().Alerts}
 	})}
 	s.service = service{
-		store: c.Store, gate: s.metrics.Gate(c.Gate), budget: c.Budget, url: strings.TrimSuffix(c.URL, "/"), log: c.Log,
-		identities: &identity.Registry{Store: c.Store, SignOn: signOnOf(c.Policy)},
+		store: c.Gate.Store(), gate: s.metrics.Gate(c.Gate), local: c.Gate, url: strings.TrimSuffix(c.URL, "/"), log: c.Log,
+		identities: &identity.Registry{Store: c.Gate.Store(), SignOn: signOnOf(c.Gate.Policy)},
 	}
 	if _, err := s.identities.SignOn(); err != nil {
 		return nil, err

@@ -8,19 +8,25 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/door/api"
+	"github.com/lidgate/lidgate/internal/gate"
 	"github.com/lidgate/lidgate/internal/identity"
 	"github.com/lidgate/lidgate/internal/store"
 )
+
+// batchedFor is how long another process may hold a record before it is in the store.
+const batchedFor = 150 * time.Millisecond
 
 // service answers the routes. Without a gate, it has only those that people use.
 type service struct {
 	store      *store.Store
 	identities *identity.Registry
-	gate       action.Gate
-	budget     func(context.Context, action.Identity) (any, error)
+	// gate is local with its decisions counted.
+	gate  action.Gate
+	local *gate.Gate
 	// url is the address at which people reach the service, if the operator gave one.
 	url string
 	log *slog.Logger
@@ -67,9 +73,17 @@ func (s *service) holder(r *http.Request) (*identity.Principal, error) {
 	return s.identities.Authenticate(r.Context(), secret)
 }
 
-// recall finds the identity behind a decision.
 func (s *service) recall(ctx context.Context, id string) (action.Identity, bool) {
-	sealed, err := s.store.Record(ctx, id)
+	return Recall(ctx, s.store, id)
+}
+
+// Recall finds the identity behind a decision.
+func Recall(ctx context.Context, st *store.Store, id string) (action.Identity, bool) {
+	sealed, err := st.Record(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		time.Sleep(batchedFor)
+		sealed, err = st.Record(ctx, id)
+	}
 	if err != nil {
 		return action.Identity{}, false
 	}
@@ -78,9 +92,10 @@ func (s *service) recall(ctx context.Context, id string) (action.Identity, bool)
 	if r.User != "" {
 		who.User = action.User{"name": r.User}
 	}
-	// A record has only the user's name. The session also has the attributes, and the mode.
-	if session, err := s.store.View(ctx).Session(r.Session); err == nil && session.Identity.User.Name() == r.User {
-		who.User, who.Mode = session.Identity.User, session.Identity.Mode
+	// A record has only the user's name. The session has the rest.
+	if session, err := st.View(ctx).Session(r.Session); err == nil && session.Identity.User.Name() == r.User {
+		then := &session.Identity
+		who.User, who.Mode, who.Place, who.Token = then.User, then.Mode, then.Place, then.Token
 	}
 	return who, true
 }

@@ -33,6 +33,11 @@ func (s *service) issue(r *http.Request, p *identity.Principal) (any, error) {
 	if err := api.Read(r, &grant); err != nil {
 		return nil, err
 	}
+	if s.local != nil && grant.Role != "" {
+		if _, err := s.local.Policy().View(grant.Role); err != nil {
+			return nil, identity.Invalid(err.Error())
+		}
+	}
 	return s.identities.Issue(r.Context(), p, &grant)
 }
 

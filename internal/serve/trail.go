@@ -10,6 +10,7 @@ import (
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/door/api"
+	"github.com/lidgate/lidgate/internal/gate"
 	"github.com/lidgate/lidgate/internal/identity"
 	"github.com/lidgate/lidgate/internal/store"
 )
@@ -136,7 +137,7 @@ func (s *service) sessions(r *http.Request, _ *identity.Principal) (any, error) 
 
 type sessionDetail struct {
 	store.Session
-	Budget any `json:"budget,omitempty"`
+	Budget []gate.Spend `json:"budget,omitempty"`
 	// Timeline holds the latest records, the newest first. /v1/records has the rest.
 	Timeline []store.Sealed `json:"timeline"`
 }
@@ -148,9 +149,9 @@ func (s *service) session(r *http.Request, _ *identity.Principal) (any, error) {
 		return nil, missing(err, "session", id)
 	}
 	detail := sessionDetail{Session: session}
-	if s.budget != nil {
+	if s.local != nil {
 		// A session whose role the policy has since dropped has no budget, but still has a past.
-		detail.Budget, _ = s.budget(ctx, session.Identity)
+		detail.Budget, _ = s.local.Budget(ctx, session.Identity)
 	}
 	detail.Timeline, err = s.store.List(ctx, store.Filter{Session: id, Newest: true, Limit: usualPage})
 	return detail, err

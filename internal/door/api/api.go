@@ -22,7 +22,7 @@ type Door struct {
 
 // Socket returns the API for a sandbox's socket, on which every call acts as who.
 func Socket(gate action.Gate, who action.Identity) http.Handler {
-	who.Vouches = false
+	who.Vouches, who.Place.Sandboxed = false, true
 	d := &Door{Gate: gate, Authenticate: func(*http.Request) (Caller, error) {
 		return Caller{Identity: who, Inside: true}, nil
 	}}

@@ -99,8 +99,7 @@ func (d *Door) judge(ctx context.Context, who *action.Identity, a *action.Action
 	if !inside {
 		return d.Gate.Decide(ctx, *who, *a)
 	}
-	// Only the supervisor knows a process, and nobody in the sandbox can put a question to the user.
-	a.Process, a.DoorAsks = nil, false
+	a.Process = nil // only the supervisor knows a process
 	if a.Links != nil {
 		return d.Gate.Decide(ctx, *who, *a)
 	}
@@ -151,7 +150,7 @@ func (d *Door) submit(w http.ResponseWriter, r *http.Request, c *Caller) error {
 func (d *Door) whoDecided(ctx context.Context, c *Caller, claimed *action.Identity, id string) (action.Identity, error) {
 	if c.Harness && claimed.Session == "" && id != "" && d.Recall != nil {
 		if then, ok := d.Recall(ctx, id); ok && (c.Identity.Agent == "" || then.Agent == c.Identity.Agent) {
-			then.Place = claimed.Place
+			then.Chain = then.Chain[:max(len(then.Chain)-len(c.Identity.Chain), 0)] // the rest is the caller's own
 			claimed = &then
 		}
 	}
