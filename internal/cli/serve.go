@@ -50,6 +50,7 @@ func serveCommand() *cobra.Command {
 	f.Bool("json", false, "print the addresses as JSON")
 	addPolicyFlag(cmd)
 	addStoreFlag(cmd)
+	addLiveFlags(cmd)
 	return cmd
 }
 

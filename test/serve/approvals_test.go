@@ -183,6 +183,7 @@ func TestANewPolicyVoidsAHeldCall(t *testing.T) {
 	held := s.hold(s.token(bot), refund)
 	id := s.pending(ana, 1)[0].ID
 	lidtest.WriteFiles(t, s.dir, map[string]string{"policy.yaml": strings.Replace(patient, "refunds need", "each refund needs", 1)})
+	s.run(0, "policy", "apply", "policy.yaml")
 	s.want(<-held, http.StatusOK, denied, "the policy changed")
 	s.want(s.approve(ana, id), http.StatusConflict)
 }
