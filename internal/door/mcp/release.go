@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -47,27 +49,28 @@ func (s *session) release(ctx context.Context, rule *ruling, method string, answ
 	if !rule.Finish {
 		return warn(method, answer, rule.Warning), nil
 	}
-	// The same walk first collects the parts, then puts the gate's in their places.
+	// One walk collects the parts. If the gate changes any, a second puts its own in their places.
+	original := answer
 	result := action.Result{ID: rule.ID, Failed: answer.failed() || string(answer.result.get("isError")) == "true"}
-	walk{textOnly: rule.TextOnly, visit: func(part []byte) []byte {
-		result.Parts = append(result.Parts, wellFormed(part))
+	answer = walk{textOnly: rule.TextOnly, visit: func(part []byte) []byte {
+		part = wellFormed(part)
+		result.Parts = append(result.Parts, part)
 		return part
 	}}.answer(answer)
 	v := s.finish(context.WithoutCancel(ctx), result) // a cancelled call has still read what it read
 	if !v.Runs() {
 		return nil, &v
 	}
-	answer = walk{textOnly: rule.TextOnly, visit: func([]byte) []byte {
-		part := v.Parts[0]
-		if v.Parts = v.Parts[1:]; len(part) == 0 {
-			return []byte("null")
-		}
-		return part
-	}}.answer(answer)
-	if v.Warning == "" {
-		v.Warning = rule.Warning
+	if !slices.EqualFunc(result.Parts, v.Parts, func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }) {
+		answer = walk{textOnly: rule.TextOnly, visit: func([]byte) []byte {
+			part := v.Parts[0]
+			if v.Parts = v.Parts[1:]; len(part) == 0 {
+				return []byte("null")
+			}
+			return part
+		}}.answer(original)
 	}
-	return warn(method, answer, v.Warning), nil
+	return warn(method, answer, cmp.Or(v.Warning, rule.Warning)), nil
 }
 
 // warn adds the gate's warning where a model will read it. It goes last, since programs take the

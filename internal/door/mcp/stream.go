@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -59,7 +60,7 @@ func (st *stream) serve(ctx context.Context, s *session, in io.Reader) error {
 
 func (st *stream) read(s *session, in io.Reader) error {
 	from := &client{ctx: s.ctx, notify: st.notify}
-	var working sync.WaitGroup
+	working := &workers{idle: make(chan func())}
 	err := readLines(in, func(f frame) {
 		work := s.accept(f, from)
 		if work == nil {
@@ -73,14 +74,43 @@ func (st *stream) read(s *session, in io.Reader) error {
 		if m := f.messages[0]; m.method == "initialize" || m.unreadable != nil {
 			answer() // nothing may overtake the handshake, and rubbish must not pile up
 		} else {
-			working.Go(answer)
+			working.run(answer)
 		}
 	})
 	s.cancelWhere(func(r *request) bool { return r.method == "subscriptions/listen" })
 	timer := time.AfterFunc(drainWait, func() { s.stop(errClosed) })
 	defer timer.Stop()
-	working.Wait()
+	working.wait()
 	return err
+}
+
+// workers runs jobs at once. One goroutine stays for the next job, since growing a new stack to
+// the gate's depth takes about as long as the verdict.
+type workers struct {
+	idle    chan func()
+	hasIdle atomic.Bool
+	group   sync.WaitGroup
+}
+
+func (w *workers) run(job func()) {
+	select {
+	case w.idle <- job:
+	default:
+		w.group.Go(func() {
+			for job != nil {
+				if job(); w.hasIdle.Swap(true) {
+					return
+				}
+				job = <-w.idle
+				w.hasIdle.Store(false)
+			}
+		})
+	}
+}
+
+func (w *workers) wait() {
+	close(w.idle)
+	w.group.Wait()
 }
 
 const upgradeProtocol = "lidgate-mcp"
