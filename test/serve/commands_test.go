@@ -13,12 +13,14 @@ func TestCommands(t *testing.T) { lidtest.Scripts(t, "testdata") }
 
 func TestEvidence(t *testing.T) {
 	s := newSite(t, policy+`
+sources: {keeper: {command: [echo, '{"word": "42"}']}}
 evidence:
   - name: magic
     unlocks: {tool: door}
     submit: [word]
-    checks: [{expect: submitted.word == "42", else: that is not the word}]
-    consume: {kind: door, id: args.n}
+    facts: {kept: {source: keeper}}
+    checks: [{expect: submitted.word == facts.kept.word, else: that is not the word}]
+    reusable: true
 `).serve()
 	agent, harness := s.token(bot), s.token(bot+" --harness")
 	remote := s.with("LIDGATE_SERVER="+s.url, "LIDGATE_TOKEN="+agent)
