@@ -125,7 +125,7 @@ func fetch(ctx context.Context, source policy.Source, query string, bind Binder)
 	if err != nil {
 		return nil, err
 	}
-	return single(body)
+	return Single(body)
 }
 
 // client follows no redirect, so a request goes only where the policy says.
@@ -165,8 +165,8 @@ func readAnswer(r io.Reader) ([]byte, error) {
 	return body, err
 }
 
-// single reads JSON that must be one thing: a value, or a list of exactly one.
-func single(body []byte) (any, error) {
+// Single reads JSON that must be one thing: a value, or a list of exactly one.
+func Single(body []byte) (any, error) {
 	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF"))); len(body) == 0 {
 		return nil, ErrNothing
 	}
@@ -206,7 +206,7 @@ func (l *Live) run(ctx context.Context, source policy.Source, query string, bind
 	if err := cmd.Run(); err != nil {
 		return nil, err
 	}
-	return single(stdout.data)
+	return Single(stdout.data)
 }
 
 type boundedBuffer struct{ data []byte }

@@ -2,8 +2,10 @@ package gate
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 
@@ -185,6 +187,20 @@ func (d *decision) checkBulk(s *seat) error {
 	}
 	if int64(aimed) > *most {
 		return &refusal{reason: fmt.Sprintf("this is aimed at %d targets, and limits.bulk allows %d", aimed, *most), at: at}
+	}
+	return nil
+}
+
+// LoadSchemas reads each schema file now, so that a bad one shows before the first statement.
+func (g *Gate) LoadSchemas(ctx context.Context) error {
+	rules := g.rules.Load()
+	for _, tool := range rules.Tools {
+		if tool.SQL == nil || !filepath.IsAbs(tool.SQL.Schema) {
+			continue
+		}
+		if err := rules.databases[tool.SQL].Load(ctx); err != nil {
+			return &policy.Error{Pos: tool.Pos, Message: err.Error(), Hint: "the schema is a file of CREATE TABLE and CREATE VIEW statements"}
+		}
 	}
 	return nil
 }

@@ -124,7 +124,9 @@ func (s *source) addScope(scope *Scope, block *Block) {
 	}
 	short := func(kind action.Kind, verdict action.Word, matches []Text) {
 		for _, t := range matches {
-			s.addRule(s.matcher(kind, t), Terms{Pos: t.Pos, Verdict: verdict}, block)
+			r := s.matcher(kind, t)
+			r.Short = true
+			s.addRule(r, Terms{Pos: t.Pos, Verdict: verdict}, block)
 		}
 	}
 	short(action.HTTP, action.Allow, scope.Network.Allowed)

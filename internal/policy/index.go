@@ -64,6 +64,9 @@ func (x *ruleIndex) near(r *Rule) []*Rule {
 	return b.rest
 }
 
+// Overlapping returns the view's rules that could cover all of r.
+func (v *View) Overlapping(r *Rule) []*Rule { return v.index.near(r) }
+
 // candidates returns the rules filed under the part's own names, and those that are always tried.
 func (x *ruleIndex) candidates(p *Part) (named, rest []*Rule) {
 	b := x.of(p.Kind)

@@ -111,8 +111,8 @@ func (v *View) Judge(p *Part, vars *Vars, out *Ruling, rewrites ...*Rule) {
 		out.Verdict, out.Why = action.Deny, ""
 	case failed != nil:
 		out.Verdict, out.Rule = action.Deny, failed
-	case p.Kind == action.Tool && v.aboveCeiling(p.Tool) != nil:
-		role := v.aboveCeiling(p.Tool)
+	case p.Kind == action.Tool && v.AboveCeiling(p.Tool) != nil:
+		role := v.AboveCeiling(p.Tool)
 		out.Verdict, out.Rule, out.At = action.Deny, nil, role.Pos.String()
 		out.Why = fmt.Sprintf("%s is not among the tools of the role %q", p, role.Name)
 	case out.Rule == nil:

@@ -47,6 +47,8 @@ type Rule struct {
 	Text string
 	// At is Pos as verdicts cite it.
 	At string
+	// Short is set for an entry of a short form, which has no room for terms.
+	Short bool
 
 	Names, Servers []string
 	Effect         action.Effect

@@ -183,8 +183,8 @@ func (v *View) RestrictsCommands() bool {
 	return !free
 }
 
-// aboveCeiling returns the role whose list of tools leaves this one out, or nil.
-func (v *View) aboveCeiling(tool string) *Role {
+// AboveCeiling returns the role whose list of tools leaves this one out, or nil.
+func (v *View) AboveCeiling(tool string) *Role {
 	if v.ceilings == nil || slices.ContainsFunc(v.ceilings, func(r *Role) bool { return MatchAny(r.Tools, tool) }) {
 		return nil
 	}
@@ -193,7 +193,7 @@ func (v *View) aboveCeiling(tool string) *Role {
 
 // Offers reports whether some call of the tool could run, be approved or be unlocked.
 func (v *View) Offers(server, tool string) bool {
-	if v.aboveCeiling(tool) != nil {
+	if v.AboveCeiling(tool) != nil {
 		return false
 	}
 	d := v.Policy.Tool(tool)
