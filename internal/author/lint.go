@@ -27,8 +27,8 @@ type Finding struct {
 type LintOptions struct {
 	// Strict adds the checks for a policy in production.
 	Strict bool
-	// Tools maps tools to their arguments, beside those that the catalogue lists.
-	Tools map[string][]string
+	// Listed maps tools to their arguments, beside those that the catalogue lists.
+	Listed map[string][]string
 }
 
 type linter struct {
@@ -127,7 +127,7 @@ func (l *linter) interpreters(view *policy.View) {
 
 // knownArguments returns a tool's arguments, or nil if nothing lists them.
 func (l *linter) knownArguments(tool string) []string {
-	if given, ok := l.Tools[tool]; ok {
+	if given, ok := l.Listed[tool]; ok {
 		return append([]string{}, given...)
 	}
 	return l.Tool(tool).Args
@@ -156,14 +156,14 @@ func (l *linter) arguments(r *policy.Rule) {
 				l.requireArguments(e.Pos, tool, e.Fields("args"))
 			}
 		}
-		if _, listed := l.Tools[tool]; l.Tools != nil && !listed && !policy.IsGlob(tool) && !strings.Contains(tool, "/") {
-			l.report(r.Pos, "tool", policy.Suggest(tool, slices.Collect(maps.Keys(l.Tools))), "no tool is named %q", tool)
+		if _, listed := l.Listed[tool]; l.Listed != nil && !listed && !policy.IsGlob(tool) && !strings.Contains(tool, "/") {
+			l.report(r.Pos, "tool", policy.Suggest(tool, slices.Collect(maps.Keys(l.Listed))), "no tool is named %q", tool)
 		}
 	}
 }
 
 func (l *linter) catalogue() {
-	for _, t := range l.Policy.Tools {
+	for _, t := range l.Tools {
 		named := slices.Concat(t.Targets, t.Path, t.Reads, t.Deletes, t.URL, []string{t.Shell, t.Dir, cmp.Or(t.SQL, &policy.SQL{}).Arg})
 		l.requireArguments(t.Pos, t.Name, named)
 	}
@@ -222,7 +222,7 @@ func (l *linter) granted(r *policy.Rule) []string {
 	}
 	names := slices.Clone(r.Names)
 	if len(names) == 0 || slices.ContainsFunc(names, policy.IsGlob) {
-		for _, t := range l.Policy.Tools {
+		for _, t := range l.Tools {
 			if len(r.Names) == 0 || policy.MatchAny(r.Names, t.Name) {
 				names = append(names, t.Name)
 			}

@@ -44,7 +44,7 @@ func lintCommand() *cobra.Command {
 			}
 			defer g.Close()
 			if toolsFile != "" {
-				if options.Tools, err = readToolList(toolsFile); err != nil {
+				if options.Listed, err = readToolList(toolsFile); err != nil {
 					return err
 				}
 			}

@@ -253,11 +253,11 @@ func (d *decision) conclude() error {
 
 // end turns the outcome into the answer, and records a refusal.
 func (d *decision) end(err error) (action.Verdict, error) {
-	d.explain()
-	if err == nil {
-		return d.v, nil
-	}
 	v := &d.v
+	if err == nil {
+		d.explain()
+		return *v, nil
+	}
 	v.Verdict, v.Reason, v.Rule, v.Owner = action.Deny, err.Error(), "", ""
 	v.Route, v.Finish, v.TextOnly, v.Monitored, v.Approved = nil, false, false, false, ""
 	if wanted, ok := errors.AsType[*needs](err); ok {
@@ -274,7 +274,7 @@ func (d *decision) end(err error) (action.Verdict, error) {
 	} else if _, ok := errors.AsType[*over](err); ok {
 		v.Stop, err = true, nil
 	}
-	if !d.act.Dry {
+	if d.explain(); !d.act.Dry {
 		if failed := d.recordRefusal(stops); failed != nil {
 			v.Unlock, err = nil, cmp.Or(err, failed) // nothing was kept to submit evidence for
 		}

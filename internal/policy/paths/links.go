@@ -16,12 +16,12 @@ const maxLinks = 40
 // Real returns the path that the kernel would reach from an absolute one. Unlike
 // filepath.EvalSymlinks, it follows a dangling link and keeps a tail that does not exist yet.
 func Real(name string) string {
-	reached, _ := follow(name)
+	reached, _ := Follow(name)
 	return reached
 }
 
-// follow is Real, and also returns where each link on the way stands.
-func follow(name string) (reached string, links []string) {
+// Follow is Real, and also returns where each link on the way stands.
+func Follow(name string) (reached string, links []string) {
 	const separator = string(filepath.Separator)
 	split := func(p string) []string {
 		return strings.Split(filepath.FromSlash(p[len(filepath.VolumeName(p)):]), separator)
@@ -55,7 +55,7 @@ func WithLinks(rules []action.FileRule) []action.FileRule {
 	all := slices.Clone(rules)
 	for _, rule := range rules {
 		base, glob := Split(rule.Path)
-		if reached, links := follow(base); len(links) > 0 {
+		if reached, links := Follow(base); len(links) > 0 {
 			rule.Path = path.Join(Quote(reached), glob)
 			twins, all = append(twins, twin{rule, links}), append(all, rule)
 		}

@@ -94,12 +94,18 @@ func (t *Table) Lookup(path string) Rights {
 		r.By = &grant.FileRule
 	case locked.entry != nil:
 		r.By = &locked.FileRule
-	case protected.entry != nil && (grant.depth < protected.depth || grant.pattern.glob != ""):
+	case protected.entry != nil && (grant.depth < protected.depth || grant.pattern.glob != "") && !inPackage(path, grant, protected):
 		r.By = &protected.FileRule // only a grant that names the path outright lifts its protection
 	default:
 		r.By, r.Write, r.Delete = &grant.FileRule, true, grant.Access == action.ReadWrite
 	}
 	return r
+}
+
+// inPackage reports whether a glob found the path inside an installed npm package. Those ship
+// editors' settings that nothing obeys, and must stay removable.
+func inPackage(path string, grant, protected hit) bool {
+	return protected.pattern.glob != "" && grant.depth < protected.depth && strings.Contains(path[grant.depth:protected.depth], "/node_modules/")
 }
 
 // Holds returns a rule that names a path below folder which may not be removed, or nil.

@@ -36,7 +36,7 @@ func TestLookup(t *testing.T) {
 	for path, want := range map[string]string{
 		"/w": "rwdx", "/w2": "", "/": "", "/w/ro/a": "rx", "/w/ro/rw/a": "rwdx", "/w/logs/a": "rwx", "/w/data/a": "rwd",
 		"/w/k.pem": "", "/w/ro/rw/k.pem/x": "", "/w/k.pem2": "rwdx", "/w/app/[id]/x": "", "/w/a/b.lock": "rx",
-		"/w/sub/.git/hooks/x": "rx", "/w/.git/config": "rwdx", "/w/sub/.git/config": "rx", "/w/p.yaml": "rx",
+		"/w/sub/.git/hooks/x": "rx", "/w/.git/config": "rwdx", "/w/sub/.git/config": "rx", "/w/p.yaml": "rx", "/w/node_modules/a/.git/hooks": "rwdx",
 		"/etc/ssl/a": "rx", "/etc/shadow": "", "/usr/bin/nc": "", "/usr/bin/ls": "rx", "/odd/[a]*/x": "rx", "/odd/ab": "",
 	} {
 		if got := letters(table.Lookup(path)); got != want {
