@@ -42,6 +42,9 @@ func addGateFlags(cmd *cobra.Command) {
 	addPolicyFlag(cmd)
 	addStoreFlag(cmd)
 	addIdentityFlags(cmd)
+	if cmd.GroupID == groupGuard {
+		addLiveFlags(cmd)
+	}
 }
 
 // flagText returns a flag's value, or "" if the command has no such flag.
@@ -81,7 +84,10 @@ func identityOf(cmd *cobra.Command) (action.Identity, error) {
 
 // openOptions reads --policy and --store. Pass the result, changed as need be, to package open.
 func openOptions(cmd *cobra.Command) open.Options {
-	return open.Options{Policy: flagText(cmd, "policy"), Store: flagText(cmd, "store"), Warn: printError}
+	return open.Options{
+		Policy: flagText(cmd, "policy"), Store: flagText(cmd, "store"), Warn: printError,
+		Watch: flagText(cmd, "watch") == "true", Shadow: flagText(cmd, "shadow"),
+	}
 }
 
 func openStore(cmd *cobra.Command) (*store.Store, error) { return open.Store(openOptions(cmd)) }

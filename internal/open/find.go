@@ -35,6 +35,10 @@ type Options struct {
 	Server, Token string
 	// Serving is for the service itself: it needs a file, and never uses another server.
 	Serving bool
+	// Watch reloads the policy when it is saved.
+	Watch bool
+	// Shadow is the file of a candidate policy, which judges beside the live one and enforces nothing.
+	Shadow string
 	// Confirm, if set, asks the user to accept a policy that was found.
 	Confirm func(*Found) bool
 	// Warn hears of what does not stop the start.

@@ -11,6 +11,7 @@ import (
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/audit"
 	"github.com/lidgate/lidgate/internal/gate"
+	"github.com/lidgate/lidgate/internal/policy"
 	"github.com/lidgate/lidgate/internal/remote"
 	"github.com/lidgate/lidgate/internal/store"
 	"github.com/lidgate/lidgate/internal/versions"
@@ -142,13 +143,16 @@ func Gate(ctx context.Context, o Options) (*Opened, error) {
 
 // following opens a local gate that keeps up with applied policies, and tends the trail.
 func following(ctx context.Context, found *Found, s *store.Store, o *Options) (_ *Opened, err error) {
-	follower := &versions.Follower{Store: s, OnDisk: found.Policy, Serves: o.Serving, Say: func(news string) { o.Warn(errors.New(news)) }}
+	follower := &versions.Follower{Store: s, OnDisk: found.Policy, Serves: o.Serving, Watch: o.Watch, Say: func(news string) { o.Warn(errors.New(news)) }}
 	if found.Policy, err = follower.InForce(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	g, err := local(found, s, o)
 	if err != nil {
 		return nil, err
+	}
+	if err := shadow(g.Local, o); err != nil {
+		return nil, errors.Join(err, g.Close())
 	}
 	g.OnClose(follower.Start(g.Local))
 	g.OnClose(audit.Start(s, func() audit.Config {
@@ -158,7 +162,21 @@ func following(ctx context.Context, found *Found, s *store.Store, o *Options) (_
 	return g, nil
 }
 
+func shadow(g *gate.Gate, o *Options) error {
+	if o.Shadow == "" {
+		return nil
+	}
+	candidate, err := policy.Load(o.Shadow, o.Serving, o.Under...)
+	if err != nil {
+		return err
+	}
+	return g.SetShadow(candidate)
+}
+
 func connect(o *Options) (*Opened, error) {
+	if o.Watch || o.Shadow != "" {
+		return nil, errors.New("the server's policy is in force here, so give --watch or --shadow to `lidgate serve`")
+	}
 	if o.Gate.Monitor {
 		return nil, errors.New("monitoring needs a local policy, since a server's policy cannot be lifted here")
 	}
