@@ -22,6 +22,8 @@ const maxBuffered = 8 * action.MaxBody
 type carrier interface {
 	// proceed tells a client that waits for leave to send its body.
 	proceed() error
+	// flush sends the client what has been read of the response so far.
+	flush()
 	roundTrip(ctx context.Context, to server, r *http.Request) (*http.Response, error)
 }
 

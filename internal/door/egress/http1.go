@@ -207,6 +207,8 @@ func (h *http1) proceed() error {
 	return err
 }
 
+func (h *http1) flush() { _ = h.out.Flush() } // the last flush reports any failure
+
 func (h *http1) hangUp() {
 	if h.server != nil {
 		_ = socket(h.server.conn).Close() // first, so that TLS does not wait to say goodbye

@@ -112,6 +112,9 @@ func copyFlushing(w http.ResponseWriter, response *http.Response) error {
 // proceed leaves it to Go, which does so when the body is first read.
 func (h *http2) proceed() error { return nil }
 
+// flush has nothing to do: each piece is flushed as it is written.
+func (h *http2) flush() {}
+
 func (h *http2) roundTrip(ctx context.Context, to server, r *http.Request) (*http.Response, error) {
 	return h.transport(to).RoundTrip(r.WithContext(ctx))
 }

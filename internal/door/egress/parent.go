@@ -74,7 +74,9 @@ func (d *dialer) dialThrough(ctx context.Context, parent *url.URL, s server) (ne
 		return nil, fmt.Errorf("the host's proxy: %w", err)
 	}
 	if s.wholeURL {
-		return &stream{Conn: conn, parent: parent}, nil
+		via := asStream(conn)
+		via.parent = parent
+		return via, nil
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: s.String()}, Host: s.String(), Header: http.Header{}}

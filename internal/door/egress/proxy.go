@@ -99,16 +99,6 @@ type Caught struct {
 	Process *action.Process
 }
 
-// Catches reports whether a connection to this address is the proxy's. The rest stay on the
-// sandbox's own loopback.
-func (p *Proxy) Catches(to netip.AddrPort) bool {
-	address := to.Addr().Unmap()
-	if stubRange().Contains(address) || !address.IsLoopback() && !address.IsUnspecified() {
-		return true
-	}
-	return slices.Contains(p.dialer.Load().network.HostPorts, to.Port())
-}
-
 // Serve carries or refuses one connection, and closes it.
 func (p *Proxy) Serve(caught Caught) {
 	address := caught.To.Addr().Unmap().WithZone("")

@@ -82,7 +82,7 @@ func query(name string, kind dnsmessage.Type) []byte {
 }
 
 func TestStubDNS(t *testing.T) {
-	p, _ := New(t.Context(), Config{Getenv: noEnv, Network: action.Network{HostPorts: []uint16{5432}}})
+	p, _ := New(t.Context(), Config{Getenv: noEnv})
 	packets, _ := net.ListenPacket("udp", "127.0.0.1:0")
 	streams, _ := net.Listen("tcp", "127.0.0.1:0")
 	go p.ServeDNS(packets)
@@ -101,13 +101,6 @@ func TestStubDNS(t *testing.T) {
 	}
 	if host, known := p.names.host(first); host != "api.test" || !known {
 		t.Errorf("%s stands for %q", first, host)
-	}
-	for address, want := range map[string]bool{
-		first.String() + ":1": true, "192.0.2.1:1": true, "127.0.0.1:5432": true, "[::1]:5432": true, "127.0.0.1:3000": false, "0.0.0.0:3000": false,
-	} {
-		if p.Catches(netip.MustParseAddrPort(address)) != want {
-			t.Errorf("%s: caught is not %v", address, want)
-		}
 	}
 }
 

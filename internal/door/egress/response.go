@@ -69,6 +69,8 @@ type responseBody struct {
 
 	meter *model.Meter
 	id    string
+	last  []byte
+	err   error // what came with last
 
 	echoes   []replacement
 	response *http.Response
@@ -92,19 +94,27 @@ func (b *responseBody) decode(response *http.Response) error {
 	return nil
 }
 
-// Read settles a model call before its last bytes go on, so that the client's next call meets the
-// budget that is really left.
-func (b *responseBody) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	if b.meter != nil {
-		if b.meter.Feed(p[:n]) || err != nil {
-			b.settle()
-		}
+// Read holds back a model call's last byte until the call is settled, so that the client's next
+// call meets the budget that is really left. All the rest goes on first.
+func (b *responseBody) Read(p []byte) (n int, err error) {
+	if b.last != nil && len(p) > 0 {
+		b.exchange.via.flush()
+		b.settle()
+		n, b.last = copy(p, b.last), nil
+		return n, b.err
 	}
-	if err != nil && b.response != nil {
+	if n, err = b.Reader.Read(p); err != nil && b.response != nil {
 		scrubHeader(b.response.Trailer, b.echoes)
 	}
-	return n, err
+	if b.meter == nil || !b.meter.Feed(p[:n]) && err == nil {
+		return n, err
+	}
+	if n > 0 {
+		b.last, b.err = []byte{p[n-1]}, err
+		return n - 1, nil
+	}
+	b.settle()
+	return 0, err
 }
 
 func (b *responseBody) settle() {

@@ -4,10 +4,13 @@ package egress
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
 	"time"
 )
+
+func quick(conn net.Conn) io.ReadWriter { return conn }
 
 // hungUp cannot tell here without reading, so the next write finds out.
 func hungUp(net.Conn) bool { return false }

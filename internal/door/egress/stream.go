@@ -13,6 +13,7 @@ import (
 // stream is a connection whose next bytes can be looked at before they are read.
 type stream struct {
 	net.Conn
+	quick   io.ReadWriter
 	pending []byte
 	forget  func() bool
 	// parent is set on a connection to the host's proxy that takes requests with whole URLs.
@@ -23,7 +24,7 @@ func asStream(conn net.Conn) *stream {
 	if s, ok := conn.(*stream); ok {
 		return s
 	}
-	return &stream{Conn: conn}
+	return &stream{Conn: conn, quick: quick(conn)}
 }
 
 // withBuffered returns conn with the bytes put back that in has read ahead.
@@ -36,12 +37,14 @@ func withBuffered(conn net.Conn, in *bufio.Reader) *stream {
 
 func (s *stream) Read(p []byte) (int, error) {
 	if len(s.pending) == 0 {
-		return s.Conn.Read(p)
+		return s.quick.Read(p)
 	}
 	n := copy(p, s.pending)
 	s.pending = s.pending[n:]
 	return n, nil
 }
+
+func (s *stream) Write(p []byte) (int, error) { return s.quick.Write(p) }
 
 func (s *stream) Close() error {
 	if s.forget != nil {
