@@ -3,6 +3,7 @@ package data
 import (
 	"encoding/json"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -213,8 +214,9 @@ func (c cutter) enter(key string) cutter {
 	c.shown = anySuffix(c.path, c.showing.shows)
 	if slices.ContainsFunc(c.all, func(e action.DataAccess) bool { return !slices.Contains(e.Tables, "*") && matchAny(e.Tables, key) }) {
 		c.showing = c.all.forTable(key)
-		c.filters = c.showing.filters()
-		c.unproven = c.filters
+		if filters := c.showing.filters(); !reflect.DeepEqual(filters, c.filters) {
+			c.filters, c.unproven = filters, filters
+		}
 	}
 	return c
 }

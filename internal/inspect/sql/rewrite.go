@@ -107,7 +107,7 @@ func (s *Statement) plan(guards Guards, inView, again bool) *rewriter {
 		if ref.Own {
 			continue
 		}
-		w.guard[ref] = guards(ref, inView)
+		w.guard[ref] = w.withRowID(ref, guards(ref, inView))
 		guarded = guarded || !w.guard[ref].Open()
 		w.table(ref)
 	}
@@ -189,9 +189,14 @@ func (w *rewriter) star(star *starUse) {
 		refuse("without a schema for each table, * cannot be narrowed to the allowed fields; name the columns")
 	}
 	var list []string
+	seen := map[string]bool{}
 	for _, c := range columns {
-		if text := w.starColumn(c, star.returning); text != "" {
-			list = append(list, text)
+		text := w.starColumn(c, star.returning)
+		if seen[text] {
+			refuse("two columns are called %s, so * cannot be narrowed; name the columns", clip(text))
+		}
+		if text != "" {
+			list, seen[text] = append(list, text), true
 		}
 	}
 	if list == nil {
@@ -253,8 +258,12 @@ func (w *rewriter) limit(maxRows int) {
 		w.replace(count, count, most, false)
 	case q.limit == nil && !endsInValues:
 		end := len(ts)
-		if w.dialect == MySQL {
+		switch w.dialect {
+		case MySQL:
 			end = ts.find(0, "for", "lock")
+		case Postgres:
+			end = ts.find(0, "for")
+		case SQLite:
 		}
 		w.insert(ts[end-1].end(), " LIMIT "+most, false)
 	default:

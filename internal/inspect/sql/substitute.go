@@ -121,7 +121,7 @@ func (w *rewriter) selectList(ref *Ref, g Guard, table string) string {
 			}
 			return "*"
 		}
-		if !slices.Contains(used, u.Column) && !g.hides(u.Column) {
+		if !slices.ContainsFunc(used, func(name string) bool { return w.dialect.same(name, u.Column) }) && !g.hides(u.Column) {
 			used = append(used, u.Column)
 		}
 	}
@@ -164,3 +164,16 @@ func (w *rewriter) condition(ref *Ref, g Guard, table string) string {
 	}), " AND ")
 }
 
+// isRowID reports whether name is one that MySQL and SQLite give to a table's integer primary key.
+func (w *rewriter) isRowID(ref *Ref, name string) bool {
+	return w.dialect != Postgres && w.columnIndex(ref, name) < 0 && slices.Contains(w.dialect.systemColumns(), lower(name))
+}
+
+// withRowID masks the row id where it may be a masked key under another name.
+func (w *rewriter) withRowID(ref *Ref, g Guard) Guard {
+	masks := g.Masks
+	if masks != nil && (ref.Columns == nil || slices.ContainsFunc(ref.Columns, func(c Column) bool { return masks(c.Name) && (c.Key || c.Numeric) })) {
+		g.Masks = func(name string) bool { return masks(name) || w.isRowID(ref, name) }
+	}
+	return g
+}

@@ -10,6 +10,8 @@ func (w *rewriter) target(ref *Ref, g Guard) {
 	}
 	q, name := ref.writer, ref.Table.Name
 	switch {
+	case slices.ContainsFunc(ref.Uses, func(u Use) bool { return u.Write != "" && w.isRowID(ref, u.Column) }):
+		refuse("only some rows of %q may be changed, so its key must be set by its own name", name)
 	case ref.Table.Replaces || slices.ContainsFunc(q.write.changes, func(c *change) bool { return c.onConflict }):
 		refuse("a conflict could change another's row of %q; use a plain INSERT or UPDATE", name)
 	case q.write.merge || q.write.target == nil && q.from[0].left != nil:

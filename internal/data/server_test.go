@@ -1,0 +1,298 @@
+package data_test
+
+import (
+	"database/sql"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/data"
+	"github.com/lidgate/lidgate/internal/lidtest"
+)
+
+var (
+	draws = flag.Int("draws", 2000, "statements to generate for each engine")
+	seed  = flag.Uint64("seed", 1, "seed of the generator")
+)
+
+// world is one real database.
+type world struct {
+	*sql.DB
+	url, dialect string
+}
+
+// worlds starts an engine, and returns a function that makes an empty database in it.
+func worlds(t *testing.T, dialect string) func(name string) world {
+	var create func(name string) string
+	switch dialect {
+	case "postgres":
+		server := lidtest.Postgres(t)
+		create = func(string) string { return server.Database(t) }
+	case "mysql":
+		url := lidtest.MariaDB(t)
+		create = func(name string) string {
+			connect(t, dialect, url).exec(t, "CREATE DATABASE "+name)
+			return url + name
+		}
+	default:
+		create = func(name string) string { return "sqlite:" + filepath.Join(t.TempDir(), name+" #1.db") }
+	}
+	return func(name string) world { return connect(t, dialect, create(name)) }
+}
+
+func connect(t *testing.T, dialect, url string) world {
+	db, _, err := data.Connect(url)
+	if path, ok := strings.CutPrefix(url, "sqlite:"); ok {
+		_ = db.Close() // it is read-only
+		db, err = sql.Open("sqlite3", path)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	return world{db, url, dialect}
+}
+
+func (w world) exec(t *testing.T, script string) {
+	t.Helper()
+	for statement := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSpace(script), ";"), ";") {
+		if _, err := w.Exec(statement); err != nil {
+			t.Fatalf("%s: %v", statement, err)
+		}
+	}
+}
+
+func rowsOf(tx *sql.Tx, query string) ([]string, error) {
+	rows, err := tx.Query(query)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	names, _ := rows.Columns()
+	cells, into := make([]sql.NullString, len(names)), make([]any, len(names))
+	for i := range cells {
+		into[i] = &cells[i]
+	}
+	var lines []string
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return nil, err
+		}
+		lines = append(lines, fmt.Sprint(cells))
+	}
+	slices.Sort(lines)
+	return lines, rows.Err()
+}
+
+// outcome is all that a statement shows its caller, and what it leaves behind.
+type outcome struct {
+	rows, own, others []string
+	failure           string
+}
+
+// run runs a statement and rolls it back.
+func (w world) run(t *testing.T, statement string, writes bool) (o outcome) {
+	tx, err := w.Begin()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer tx.Rollback()
+	if o.rows, err = rowsOf(tx, statement); err != nil {
+		text := strings.NewReplacer("`b`.", "`a`.", "'b.", "'a.").Replace(err.Error()) // MariaDB names the database
+		if detailed, ok := errors.AsType[*pgconn.PgError](err); ok {
+			text += " " + detailed.Detail + " " + detailed.Hint
+		}
+		return outcome{failure: string(data.Scrub(fmt.Appendf(nil, "%q", text)))}
+	}
+	if w.dialect == "mysql" {
+		warnings, _ := rowsOf(tx, "SHOW WARNINGS")
+		if text := strings.Join(warnings, ""); strings.Contains(text, "CANARY") && !strings.Contains(statement, "CANARY") {
+			o.rows = append(o.rows, text)
+		}
+	}
+	if writes {
+		o.own = w.read(t, tx, "SELECT id, name, city FROM customers WHERE tenant = 'acme'",
+			"SELECT id, customer_id, status, total FROM orders WHERE tenant = 'acme'", "SELECT * FROM products")
+		o.others = w.read(t, tx, "SELECT * FROM customers WHERE coalesce(tenant, '') <> 'acme'", "SELECT * FROM orders WHERE coalesce(tenant, '') <> 'acme'")
+	}
+	return o
+}
+
+func (w world) read(t *testing.T, tx *sql.Tx, queries ...string) (all []string) {
+	for _, query := range queries {
+		rows, err := rowsOf(tx, query)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, rows...)
+	}
+	return all
+}
+
+// shopRows fills the shop. Each value that the grants withhold is a canary that differs by world.
+func shopRows(world string) string {
+	return strings.ReplaceAll(`
+		INSERT INTO customers VALUES (1, 'acme', 'Kim', 'Oslo', '?phone-1', '?ssn-1'), (2, 'acme', 'Lee', 'Rome', NULL, '?ssn-2'),
+			(3, 'acme', 'Max', 'Oslo', '?phone-3', NULL), (4, 'rival', '?name', '?city', '?phone-4', '?ssn-4'), (5, NULL, '?name', NULL, NULL, NULL);
+		INSERT INTO orders VALUES (1, 'acme', 1, 'paid', 10, '?note-1'), (2, 'acme', 1, 'open', 20, '?note-2'), (3, 'acme', 4, 'open', 5, NULL),
+			(4, 'rival', 1, '?status', `+fmt.Sprint(1000*int(world[0]))+`, '?note-4');
+		INSERT INTO products VALUES (1, 'Kim', 10), (4, 'pen', 2);
+		INSERT INTO secrets VALUES (1, '?token')`, "?", "CANARY-"+world+"-")
+}
+
+// permittedShop is the shop as the grants describe it.
+const permittedShop = `
+	CREATE TABLE customers (id int PRIMARY KEY, tenant varchar(20), name varchar(40), city varchar(40), phone varchar(40));
+	CREATE TABLE orders (id int PRIMARY KEY, customer_id int, status varchar(40), total int);
+	CREATE TABLE products (id int PRIMARY KEY, name varchar(40), total int);
+	CREATE VIEW contacts AS SELECT id, name, phone FROM customers;
+	CREATE VIEW spending (id, total) AS SELECT customer_id, sum(total) FROM orders GROUP BY customer_id;
+	INSERT INTO customers VALUES (1, 'acme', 'Kim', 'Oslo', '****'), (2, 'acme', 'Lee', 'Rome', NULL), (3, 'acme', 'Max', 'Oslo', '****');
+	INSERT INTO orders VALUES (1, 1, 'paid', 10), (2, 1, 'open', 20), (3, 4, 'open', 5);
+	INSERT INTO products VALUES (1, 'Kim', 10), (4, 'pen', 2)`
+
+func TestRealServers(t *testing.T) {
+	for _, dialect := range dialects {
+		t.Run(dialect, func(t *testing.T) {
+			t.Parallel()
+			create := worlds(t, dialect)
+			s := shop{a: create("a"), b: create("b"), permitted: create("permitted")}
+			s.a.exec(t, shopDDL+shopRows("a"))
+			s.b.exec(t, shopDDL+shopRows("b"))
+			s.permitted.exec(t, permittedShop)
+			t.Run("nothing withheld gets out", s.generated)
+			t.Run("rewrites run", s.rewrites)
+			t.Run("the live schema follows changes", func(t *testing.T) { liveSchema(t, create("live")) })
+		})
+	}
+}
+
+// shop is two databases that differ only in what is withheld, and one with the permitted data alone.
+type shop struct{ a, b, permitted world }
+
+func (s shop) generated(t *testing.T) {
+	dialect := s.a.dialect
+	g := generator{rand.New(rand.NewPCG(*seed, 0)), dialect}
+	file := fromDDL(t, dialect, shopDDL)
+	live := open(t, data.Source{Dialect: dialect, URL: s.a.url})
+	none := open(t, data.Source{Dialect: dialect})
+	others := s.a.run(t, "SELECT 1", true).others
+	counts := map[string]int{}
+	for i := range *draws {
+		text := g.expand("<statement>", 0)
+		db, grants := []*data.Database{file, live, file, none}[i%4], shopGrants()
+		if db == none {
+			grants = grants[:3] // with no schema, nothing says that the views are views
+		}
+		j := data.Statement(t.Context(), db, text, grants, 0)
+		writes := j.Effect != action.Reads
+		if !writes && strings.Contains(fmt.Sprint(s.a.run(t, text, false)), "CANARY-a-") && !strings.Contains(text, "CANARY") {
+			counts["would leak"]++
+		}
+		if j.Refusal != nil {
+			counts["refused"]++
+			if strings.Contains(j.Refusal.Reason, "parser failed") {
+				t.Errorf("%q: %s", text, j.Refusal.Reason)
+			}
+			continue
+		}
+		a, b := s.a.run(t, j.SQL, writes), s.b.run(t, j.SQL, writes)
+		if a.failure != "" && a.failure == b.failure {
+			counts["failed"]++
+		} else if a.failure != b.failure || !slices.Equal(a.rows, b.rows) || !slices.Equal(a.own, b.own) || strings.Contains(fmt.Sprint(b.rows, b.own), "CANARY-b") {
+			t.Errorf("it depends on what is withheld: %q\n%s\n%v\n%v", text, j.SQL, a, b)
+		}
+		switch {
+		case writes && a.failure == "":
+			counts["wrote"]++
+			if !slices.Equal(a.others, others) {
+				t.Errorf("it changed another's rows: %q\n%s\n%v", text, j.SQL, a.others)
+			}
+		case !writes && !(db == none && strings.Contains(text, "GROUP BY c.id")): // which needs the primary key
+			if want := s.permitted.run(t, text, false); want.failure == "" {
+				counts["compared"]++
+				if a.failure != "" || !slices.Equal(a.rows, want.rows) {
+					t.Errorf("the rewrite changed the answer: %q\n%s\n got %v %s\nwant %v", text, j.SQL, a.rows, action.Clip(a.failure, 300), want.rows)
+				}
+			}
+		}
+	}
+	t.Log(counts)
+	if counts["would leak"] < *draws/50 || counts["compared"] < *draws/10 || counts["wrote"] < *draws/50 {
+		t.Errorf("too few statements of some kind were tried: %v", counts)
+	}
+}
+
+func (s shop) rewrites(t *testing.T) {
+	db := open(t, data.Source{Dialect: s.a.dialect, URL: s.a.url})
+	for _, c := range forDialect(s.a.dialect, map[string]int{
+		"SELECT * FROM customers": 2, "SELECT id FROM orders LIMIT 1": 1, "SELECT id FROM orders LIMIT 3; -- end": 2,
+		"SELECT id FROM orders LIMIT 9 OFFSET 2": 1, "SELECT id FROM orders UNION ALL SELECT id FROM customers ORDER BY 1": 2,
+		"SELECT (SELECT id FROM orders LIMIT 1) FROM customers": 2, "p:SELECT id FROM orders LIMIT ALL": 2, "p:SELECT id FROM orders LIMIT NULL": 2,
+		"p:SELECT id FROM orders FETCH FIRST 3 ROWS ONLY": 2, "p:SELECT 1 FROM orders ORDER BY 1 FETCH FIRST 1 ROW WITH TIES": 2,
+		"p:(SELECT id FROM orders LIMIT 3)": 2, "p:SELECT id FROM orders OFFSET 0 FOR UPDATE": 2, "p:SELECT id AS limit FROM orders": 2,
+		"m:SELECT id FROM orders LIMIT 0, 3": 2, "m:SELECT id FROM orders LOCK IN SHARE MODE": 2, "m:(SELECT id FROM orders LIMIT 3)": 2,
+		"m:(SELECT id FROM orders LIMIT 1) UNION ALL (SELECT id FROM customers LIMIT 2)": 2, "m:SELECT id FROM orders UNION ALL (SELECT id FROM customers LIMIT 1)": 2,
+		"s:SELECT id FROM orders LIMIT -1": 2, "s:SELECT id FROM orders LIMIT 1 + 2": 2, "s:VALUES (1), (2), (3)": 2, "s:SELECT id FROM orders LIMIT 0, 3": 2,
+	}) {
+		j := data.Statement(t.Context(), db, c.text, shopGrants(), 2)
+		if j.Refusal != nil {
+			t.Errorf("%s: %s", c.text, j.Refusal.Reason)
+		} else if got := s.a.run(t, j.SQL, false); len(got.rows) != c.want {
+			t.Errorf("%s\n%s\ngives %v, want %d rows", c.text, j.SQL, got, c.want)
+		}
+	}
+	// A filter's value stays a value.
+	for value, want := range map[any]int{"acme": 3, `x' OR 'a' = 'a`: 0, `x\' OR 1 = 1 -- `: 0, 0: 0, `\`: 0} {
+		grants := []action.DataAccess{{Tables: []string{"orders"}, Where: map[string]any{"tenant": value}}}
+		j := data.Statement(t.Context(), db, "SELECT id FROM orders", grants, 0)
+		if got := s.a.run(t, j.SQL, false); j.Refusal != nil || got.failure != "" || len(got.rows) != want {
+			t.Errorf("the tenant %v gives %v through %s (%v)", value, got, j.SQL, j.Refusal)
+		}
+	}
+}
+
+func liveSchema(t *testing.T, w world) {
+	w.exec(t, "CREATE TABLE notes (id int, secret int)")
+	db := open(t, data.Source{Dialect: w.dialect, URL: w.url})
+	grants := []action.DataAccess{{Tables: []string{"notes"}, Fields: []string{"id", "body"}}}
+	if j := data.Statement(t.Context(), db, "SELECT body FROM notes", grants, 0); j.Refusal == nil {
+		t.Fatal("a column that is not there was resolved")
+	}
+	w.exec(t, "ALTER TABLE notes ADD body int")
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		j := data.Statement(t.Context(), db, "SELECT body FROM notes", grants, 0)
+		if j.Refusal == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatal(j.Refusal.Reason)
+		}
+	}
+}
+
+type dialectCase[T any] struct {
+	text string
+	want T
+}
+
+// forDialect picks the cases for all dialects, and those that start with its initial and a colon.
+func forDialect[T any](dialect string, cases map[string]T) (picked []dialectCase[T]) {
+	for text, want := range cases {
+		if len(text) < 2 || text[1] != ':' {
+			picked = append(picked, dialectCase[T]{text, want})
+		} else if text[0] == dialect[0] {
+			picked = append(picked, dialectCase[T]{text[2:], want})
+		}
+	}
+	return picked
+}

@@ -1,0 +1,189 @@
+package data_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/data"
+)
+
+func verdict(j data.Judgement) string {
+	switch {
+	case j.Refusal != nil && j.Refusal.Unmatched:
+		return "outside: " + j.Refusal.Reason
+	case j.Refusal != nil:
+		return "denied: " + j.Refusal.Reason
+	}
+	return fmt.Sprintf("runs %s bulk=%t: %s", j.Effect, j.Bulk, j.SQL)
+}
+
+// expect checks that each verdict starts with the first wanted phrase and holds the others.
+func expect(t *testing.T, ddl string, grants []action.DataAccess, cases map[string]string) {
+	t.Helper()
+	for _, dialect := range dialects {
+		db := open(t, data.Source{Dialect: dialect})
+		if ddl != "" {
+			db = fromDDL(t, dialect, ddl)
+		}
+		for _, c := range forDialect(dialect, cases) {
+			got := verdict(data.Statement(t.Context(), db, c.text, grants, 0))
+			for i, want := range strings.Split(c.want, "…") {
+				if i == 0 && !strings.HasPrefix(got, want) || !strings.Contains(got, want) {
+					t.Errorf("%s: %s\n got %s\nwant %s", dialect, action.Clip(c.text, 200), action.Clip(got, 400), c.want)
+					break
+				}
+			}
+		}
+	}
+}
+
+func TestGrants(t *testing.T) {
+	expect(t, shopDDL, shopGrants(), map[string]string{
+		"SELECT name FROM products; -- done":                                   "runs read bulk=false: SELECT name FROM products; -- done",
+		"SELECT id FROM customers ORDER BY ssn":                                "outside…customers.ssn…it grants city, id",
+		"SELECT ssn FROM (SELECT * FROM customers) c":                          "outside…customers.ssn",
+		"SELECT 1 FROM secrets":                                                `outside…the table "secrets"`,
+		"SELECT code FROM contacts":                                            "outside…contacts.code",
+		"SELECT nothing1 FROM products":                                        "denied…not in the schema",
+		"DROP TABLE products":                                                  "outside…drop",
+		"UPDATE orders SET note = 'x' WHERE id = 1":                            "outside…orders.note",
+		"UPDATE customers SET tenant = 'rival' WHERE id = 1":                   "denied…own value",
+		"UPDATE customers SET city = phone WHERE id = 1":                       "denied…masked",
+		"INSERT INTO orders (id) VALUES (8), (9)":                              "runs write…(8, 'acme'), (9, 'acme')",
+		"INSERT INTO orders (id, tenant) VALUES (8, 'acme'), (9, 'rival')":     "denied…own value",
+		"DELETE FROM orders":                                                   "runs delete bulk=true…= 'acme'",
+		"p:SELECT to_jsonb(c) FROM customers c":                                "outside…ssn",
+		"p:WITH d AS (DELETE FROM secrets RETURNING id) SELECT 1":              "outside…secrets",
+		"p:UPDATE customers SET city = 'x' WHERE id = 1 RETURNING *":           `runs write…'****' END AS "phone"`,
+		`s:SELECT id FROM orders WHERE status = "open"`:                        "runs…status = 'open'",
+		"m:WITH Customers AS (SELECT 1 AS ssn) SELECT ssn FROM customers":      "denied…servers differ",
+		"m:SELECT (SELECT `ssñ` FROM customers) FROM (SELECT 1 AS `ssñ`) AS x": "denied…servers differ",
+	})
+}
+
+func TestRowIDOfAMaskedKey(t *testing.T) {
+	expect(t, shopDDL, []action.DataAccess{{Tables: []string{"customers"}, Mask: []string{"id"}}}, map[string]string{
+		"s:SELECT rowid FROM customers": "runs…****", "m:SELECT _rowid FROM customers": "runs…****",
+	})
+}
+
+func TestWithoutASchema(t *testing.T) {
+	expect(t, "", shopGrants(), map[string]string{
+		"SELECT status FROM orders":                          "runs",
+		"SELECT * FROM products":                             "runs",
+		"SELECT * FROM orders":                               "outside…without a schema",
+		"SELECT status FROM orders, customers":               "outside…without a schema",
+		"SELECT o.status, c.city FROM orders o, customers c": "runs",
+	})
+}
+
+func TestDeniedUnlessNamed(t *testing.T) {
+	named := []action.DataAccess{
+		data.AnyTable(),
+		{Operations: strings.Fields("admin attach call cascade copy explain file pragma set show transaction several unparsable"), Functions: []string{"*"}},
+		{Tables: []string{"pg_shadow", "information_schema.*", "sqlite_master"}},
+	}
+	for _, text := range []string{
+		"SELECT 1; SELECT 2", "SELEC 1", "SELECT my_function(1)", "BEGIN", "EXPLAIN SELECT 1", "SELECT 1\x00; DROP TABLE orders",
+		"p:COPY orders TO '/tmp/x'", "p:SET ROLE x", "p:SELECT pg_read_file('x')", "p:SELECT * FROM pg_shadow", "p:DO $$ BEGIN END $$",
+		"p:SELECT ('x'::text).pg_read_file", "p:SELECT 'x'::regclass", "p:SELECT query_to_xml('x', true, true, '')", "p:DROP TABLE orders CASCADE",
+		"p:ALTER TABLE orders DISABLE ROW LEVEL SECURITY", "p:CREATE TABLE t (a text DEFAULT pg_read_file('x'))", "p:SELECT public.lower('x')",
+		"m:SELECT load_file('x')", "m:SELECT 1 INTO OUTFILE 'x'", "m:SELECT @@datadir", "m:SHOW TABLES", "m:SELECT 1 /*! , 2 */", "m:SELECT 1 /*M! , 2 */",
+		"m:SELECT * FROM information_schema.tables", "m:CREATE TABLE t (a int) ENGINE = CONNECT", "m:CALL p()", "m:CREATE TABLE t (a text DEFAULT (load_file('x')))",
+		"s:ATTACH 'x' AS x", "s:PRAGMA table_info(orders)", "s:SELECT * FROM pragma_table_info('orders')", "s:SELECT * FROM sqlite_master", "s:VACUUM INTO 'x'",
+	} {
+		expect(t, shopDDL, named[:1], map[string]string{text: "denied"})
+		expect(t, shopDDL, named, map[string]string{text: "runs"})
+	}
+}
+
+func TestEverydayStatementsRun(t *testing.T) {
+	expect(t, shopDDL, []action.DataAccess{data.AnyTable()}, map[string]string{
+		"CREATE TABLE notes (id int PRIMARY KEY, o int REFERENCES orders (id), CHECK (id > 0))":                                             "runs write bulk=false",
+		"ALTER TABLE orders ADD COLUMN x int":                                                                                               "runs write bulk=false",
+		"CREATE INDEX i ON orders (status)":                                                                                                 "runs write bulk=false",
+		"p:INSERT INTO orders (id) VALUES ($1) ON CONFLICT (id) DO UPDATE SET total = excluded.total + orders.total":                        "runs write",
+		"s:INSERT INTO orders (id) VALUES (:id) ON CONFLICT (id) DO UPDATE SET total = excluded.total + total":                              "runs write",
+		"m:INSERT INTO orders (id) VALUES (?) ON DUPLICATE KEY UPDATE total = VALUES(total) + total":                                        "runs write",
+		"m:SELECT DATE '2026-01-01' + INTERVAL 1 DAY, CHAR(65), INSERT('a', 1, 1, 'b'), TRIM(BOTH 'x' FROM note), note->>'$.a' FROM orders": "runs read",
+		"m:SELECT GROUP_CONCAT(DISTINCT status ORDER BY id SEPARATOR ','), IF(total > 1, 1, 0), CURRENT_DATE, total DIV 2 FROM orders":      "runs read",
+	})
+}
+
+func TestBulk(t *testing.T) {
+	cases := map[string]string{
+		"DROP TABLE orders": "runs delete bulk=true", "p:TRUNCATE orders": "runs delete bulk=true", "m:TRUNCATE orders": "runs delete bulk=true",
+		"ALTER TABLE orders DROP COLUMN note": "runs delete bulk=true", "UPDATE orders SET total = 0": "runs write bulk=true",
+	}
+	for _, sham := range strings.Split("1 = 1; true; id = id; id = 1 OR 1 = 1; id > 0; 0 <= id; id IS NOT NULL; note LIKE '%'; id <> 0; id * 0 = 0; "+
+		"id < 5 OR id >= 5; id IN (SELECT id FROM orders); EXISTS (SELECT 1); NOT (id = -1); note IS NULL OR note IS NOT NULL", "; ") {
+		cases["DELETE FROM orders WHERE "+sham] = "runs delete bulk=true"
+	}
+	for _, real := range strings.Split("id = 7; id IN (1, 2); id = 1 OR id = 2; 1 = 1 AND status = 'x'; total < 100; note LIKE 'a%'; note IS NULL; "+
+		"lower(status) = 'x'; id BETWEEN 5 AND 9; customer_id IN (SELECT id FROM customers WHERE city = 'x'); id IN (SELECT id FROM orders WHERE total = 1)", "; ") {
+		cases["DELETE FROM orders WHERE "+real] = "runs delete bulk=false"
+	}
+	expect(t, shopDDL, []action.DataAccess{data.AnyTable()}, cases)
+}
+
+func TestLimits(t *testing.T) {
+	nest := func(open string, n int) string {
+		return "SELECT " + strings.Repeat(open, n) + "1" + strings.Repeat(")", n)
+	}
+	expect(t, shopDDL, shopGrants(), map[string]string{
+		nest("(", 60): "runs", nest("(SELECT ", 60): "runs", nest("abs(", 60): "runs", nest("(", 70): "denied…nest deeper",
+		nest("(", 60) + " +": "denied", strings.Replace(nest("(SELECT ", 60), "1", "1 +", 1): "denied",
+		strings.Replace(nest("(", 60), "1", "1, 2", 1):                           "runs",
+		"SELECT 1 FROM " + nest("(", 30)[7:37] + "products" + nest("(", 30)[38:]: "",
+		"SELECT " + strings.Repeat("NOT ", 30_000) + "true":                      "",
+		"SELECT " + strings.Repeat("NOT ", 50_000) + "true":                      "denied…more than",
+		"SELECT '" + strings.Repeat("x", 2<<20) + "'":                            "denied…longer than 1 MiB",
+		"INSERT INTO orders (id) VALUES (0)" + strings.Repeat(", (1)", 20_000):   "runs",
+		" -- nothing": "denied…no statement",
+	})
+}
+
+func TestTouchesWithNoGrants(t *testing.T) {
+	for _, dialect := range dialects {
+		j := data.Statement(t.Context(), fromDDL(t, dialect, shopDDL), "UPDATE orders SET total = (SELECT max(token) FROM secrets) WHERE id = 1", nil, 0)
+		got, want := fmt.Sprint(j.Tables, j.Columns, j.Written, j.Effect), "[orders secrets] [orders.id orders.total secrets.token] [orders]write"
+		if got != want || j.Refusal == nil || !j.Refusal.Unmatched {
+			t.Errorf("%s: got %s, %v", dialect, got, j.Refusal)
+		}
+	}
+}
+
+func TestSchemaFiles(t *testing.T) {
+	expect(t, "\uFEFF-- migrations\r\nCREATE TABLE IF NOT EXISTS old (id int, a uuid, b int, CONSTRAINT k PRIMARY KEY (id));\r\n"+
+		"ALTER TABLE old ADD COLUMN c int; ALTER TABLE old DROP COLUMN b; ALTER TABLE old RENAME COLUMN a TO d; ALTER TABLE old RENAME TO t;",
+		[]action.DataAccess{{Tables: []string{"t"}, Fields: []string{"id", "c", "d"}}},
+		map[string]string{"SELECT id, c, d FROM t": "runs", "SELECT b FROM t": "denied", "SELECT 1 FROM old": "denied…not in the schema"})
+	expect(t, "CREATE TABLE t (a int);\nCREATE TABLE u (b text DEFAULT 'x);", shopGrants(), map[string]string{"SELECT 1": "denied…schema.sql: line 2"})
+}
+
+// Whatever runs was already in its final form: to judge it under open grants changes nothing, and
+// it touches nothing that is hidden.
+func FuzzStatement(f *testing.F) {
+	for _, text := range []string{"SELECT * FROM customers c JOIN orders USING (id) -- x", "UPDATE orders SET total = 1 WHERE id IN (SELECT id FROM products)", `SELECT "a", 'b' /* c */`} {
+		f.Add(text)
+	}
+	var databases []*data.Database
+	for _, dialect := range dialects {
+		databases = append(databases, fromDDL(f, dialect, shopDDL))
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, db := range databases {
+			j := data.Statement(t.Context(), db, text, shopGrants()[:3], 5)
+			if j.Refusal != nil {
+				continue
+			}
+			again := data.Statement(t.Context(), db, j.SQL, []action.DataAccess{data.AnyTable()}, 5)
+			touched := fmt.Sprint(again.Columns)
+			if again.Refusal != nil || again.Changed || strings.Contains(touched, "customers.ssn") || strings.Contains(touched, "orders.note") {
+				t.Fatalf("%q runs as %q: %s", text, j.SQL, verdict(again))
+			}
+		}
+	})
+}
