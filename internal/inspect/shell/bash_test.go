@@ -52,7 +52,7 @@ func TestWordsAgreeWithBash(t *testing.T) {
 	bash := realBash(t)
 	pieces := []string{
 		"a", `\ `, `\\`, `\"`, `''`, `'b c'`, `"d\e\$\\"`, `$'\x41\n\101\''`, `$"f"`, "{g,h}", "{1..3}", "{i}", "{,j}", "~", "~/k", "=", ":",
-		"$HOME", `"${HOME}"`, "\\\n", "\r", "é", `\é`, "#", "%", "-", `\*`, "]", "!", ",", `\{l,m}`, `"'"`,
+		"$HOME", `"${HOME}"`, "\\\n", "\r", "é", `\é`, "#", "%", "-", `\*`, "]", "!", ",", `\{l,m}`, `"'"`, "\"\\\\\\\n\"",
 	}
 	wrappers := []string{"env -u X ", "nice -n 1 ", "timeout -s KILL 60 ", "stdbuf -oL ", "nohup ", "setsid -w "}
 	frames := []string{"%", "(%)", "{ %; }", "true && %", "echo | %", "if %; then :; fi", ": $( % )", "f() { %; }; f", "eval @", "bash -ec @", "bash <<< @"}

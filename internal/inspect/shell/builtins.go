@@ -170,9 +170,10 @@ func source(c *call) {
 
 func trap(c *call) {
 	if len(c.operands) > 1 && c.operands[0].value != "-" || c.doubtful && len(c.operands) > 0 {
+		later := c.scope.in(c.scope.dirs.with(folders{""})) // wherever the shell is by then
 		moves := c.w.moves
-		if c.script(c.operands[0]); c.w.moves != moves {
-			c.outcome = c.outcome.with(outcome{folders{""}, folders{""}})
+		if c.w.script(c.operands[0], c.name, later); c.w.moves != moves {
+			c.outcome = stay(later)
 		}
 	}
 }

@@ -21,7 +21,8 @@ type program struct {
 	interpreter bool
 
 	// operands has a letter for each operand, the last letter standing for the rest: r is read,
-	// l listed, w written, d deleted, ! a change to something else and - no file.
+	// l listed, w written, m given another mode or owner, d deleted,
+	// ! a change to something else and - no file.
 	operands string
 	// last, when set, is the letter of the last of several operands.
 	last byte
@@ -115,6 +116,9 @@ type call struct {
 
 // run notes a command, and walks what it starts.
 func (w *walker) run(argv []Word, sc scope) outcome {
+	for _, word := range argv {
+		w.steps += len(word.value) / 256
+	}
 	if w.steps += len(argv) / 16; len(argv) == 0 || w.exhausted() {
 		return stay(sc)
 	}
@@ -165,12 +169,8 @@ func (c *call) callFunction(f function) {
 	sc.source = f.source
 	c.ReadsOnly, c.EditsOnly, c.Builtin, c.Wrapper = false, false, false, false
 	w.guessArguments(c.Argv)
-	delete(w.functions, c.name) // a call of itself holds nothing new
-	moves := w.moves
-	c.outcome = c.outcome.with(w.statement(f.body, sc)).with(stay(sc))
-	if w.moves != moves {
-		c.outcome = c.outcome.with(outcome{folders{""}, folders{""}})
-	}
+	delete(w.functions, c.name) // if it calls itself, it is a loop
+	c.outcome = c.outcome.with(w.loop(sc, func(sc scope) outcome { return w.statement(f.body, sc) }))
 	if _, again := w.functions[c.name]; !again {
 		w.functions[c.name] = f
 	}
@@ -255,10 +255,20 @@ func (c *call) touch(word Word, letter byte, tree bool) {
 	case '!':
 		c.ReadsOnly = false
 		return
+	case 'm':
+		// No content changes, so a whole tree is judged by its top.
+		if f.Tree = false; word.named && word.Prefix != "" {
+			word = literal(word.Prefix)
+		}
+		fallthrough
 	case 'w':
 		f.Op, c.ReadsOnly = action.Write, false
 	case 'd':
 		f.Op, c.Deletes = action.Delete, true
+	}
+	// Unless it looks for one kind of file, what find finds is the whole tree, hidden files too.
+	if kind := path.Ext(word.pattern); letter == 'r' && word.named && word.pattern != "" && (kind == "" || kind == ".*") && !strings.HasSuffix(word.pattern, "/") {
+		c.w.file(literal(word.Prefix), File{Op: action.Read, Tree: true}, c.scope)
 	}
 	if word.value != "-" || letter == 'd' {
 		c.w.file(word, f, c.scope)

@@ -68,7 +68,7 @@ func absolute(dir, name string) string {
 
 // file notes that the word names a file, used as f says.
 func (w *walker) file(word Word, f File, sc scope) {
-	if word.pipe || word.value == "" || sc.remote {
+	if word.pipe || word.value == "" || sc.remote && !isAbsolute(word.value) || w.exhausted() {
 		return
 	}
 	for _, dir := range sc.dirs {
@@ -78,14 +78,18 @@ func (w *walker) file(word Word, f File, sc scope) {
 		}
 		f.Unknown = word.Unknown && !f.Glob || dir == "" && !isAbsolute(name)
 		if f.Path = absolute(dir, name); f.Unknown || f.Glob && !plainGlob(f.Path) {
-			w.addFile(File{Op: f.Op, Path: word.Text, Tree: f.Tree, Listed: f.Listed, Unknown: true})
+			if !sc.remote {
+				w.addFile(File{Op: f.Op, Path: word.Text, Tree: f.Tree, Listed: f.Listed, Unknown: true})
+			}
 			continue
 		}
 		if !f.Glob && f.Op != action.Delete && isHarmlessDevice(f.Path) {
 			continue
 		}
-		w.breaker(f, word.some)
-		if !word.assumed {
+		if w.breaker(f, word.some); f.Glob && strings.HasSuffix(name, "/") {
+			f.Path += "/"
+		}
+		if !word.assumed && !sc.remote {
 			w.addFile(f)
 		}
 	}

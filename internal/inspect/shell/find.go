@@ -3,6 +3,7 @@ package shell
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -35,7 +36,7 @@ func find(c *call) {
 	}
 	s := search{call: c, roots: roots, name: "**"}
 	s.branches = slices.ContainsFunc(words, func(w Word) bool { return has("-o -or , ! -not", w.value) })
-	for len(words) > 0 {
+	for len(words) > 0 && !c.w.exhausted() {
 		words = s.step(words[0], words[1:])
 	}
 	c.w.found = nil
@@ -52,6 +53,7 @@ type search struct {
 	roots    []Word
 	name     string // a glob for what has passed the tests so far
 	some     bool   // a test has left files out
+	folders  bool   // only folders are left
 	branches bool
 }
 
@@ -87,8 +89,24 @@ func (s *search) test(name string, value Word) {
 		s.roots = []Word{literal(hole)}
 	case name == "-name" && !value.Unknown && !s.branches && !strings.ContainsAny(value.value, "{}"):
 		s.name = "**/" + value.value
+	case name == "-iname" && !value.Unknown && !s.branches && !strings.ContainsAny(value.value, `{}[\`):
+		s.name = "**/" + eitherCase(value.value)
+	case name == "-type" && value.value == "d" && !s.branches:
+		s.folders = true
 	}
 	s.some = s.some || !has(findKeepsAll, name) && !has("* .* /*", value.value) || name == "-type" && !has("f d", value.value)
+}
+
+func eitherCase(glob string) string {
+	var b strings.Builder
+	for _, r := range glob {
+		if lower, upper := unicode.ToLower(r), unicode.ToUpper(r); lower != upper {
+			b.WriteString("[" + string(lower) + string(upper) + "]")
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
 }
 
 // found returns the word that {} stands for.
@@ -107,6 +125,9 @@ func (s *search) found(root Word) Word {
 	if !s.some && word.pattern != "" {
 		word.pattern = strings.TrimSuffix(word.pattern, "/*")
 	}
+	if s.folders && word.pattern != "" {
+		word.pattern += "/"
+	}
 	return word
 }
 
@@ -123,6 +144,9 @@ func (s *search) exec(action string, words []Word) []Word {
 		s.scope.dirs = folders{""}
 	}
 	for _, root := range s.roots {
+		if s.w.exhausted() {
+			break
+		}
 		found := s.found(root)
 		if found.pattern != "" && !isAbsolute(found.pattern) && s.scope.dirs.anywhere() && !sc.dirs.anywhere() {
 			found.pattern = escapeGlob(sc.dirs[0]) + "/" + found.pattern

@@ -37,6 +37,10 @@ cat <<-E⏎	a⏎	E⏎zap
 cat <<E⏎E\⏎⏎zap⏎E
 cat <<E⏎a\⏎E⏎'$(zap)'⏎E
 cat <<E⏎$(: '⏎E⏎zap⏎')⏎E
+cat <<E⏎a\\\⏎E⏎'$(zap)'⏎E
+echo "\\$\⏎(zap)"
+echo a\\⏎zap
+echo \\\⏎#; zap
 cat <<'E'⏎a\⏎E⏎zap
 cat <<E"F"⏎EF⏎zap
 cat <<A <<B⏎A⏎$(zap)⏎B

@@ -59,6 +59,7 @@ func git(c *call) {
 	for _, file := range c.values(p.reads) {
 		c.touch(file, 'r', false)
 	}
+	c.touch(literal("."), 'r', false) // the repository
 	c.gitOperands(name)
 }
 

@@ -9,7 +9,11 @@ import (
 func (c *call) scriptAndFiles(inline string) (scripts, files []Word) {
 	scripts, files = c.values(inline), c.operands
 	if len(scripts) == 0 && !c.any(c.program.reads) && len(files) > 0 {
-		return files[:1], files[1:]
+		scripts, files = files[:1], files[1:]
+	}
+	if len(joined(scripts).value) > maxScript {
+		c.w.unknown("the script of %s is longer than %d KiB", c.name, maxScript>>10)
+		return []Word{literal(hole)}, files
 	}
 	return scripts, files
 }
@@ -80,7 +84,7 @@ func bracketEnd(s string, open int) int {
 			i += max(strings.Index(s[i+2:], s[i+1:i+2]+"]"), -3) + 3
 		}
 	}
-	return open
+	return len(s)
 }
 
 // sedCommand takes one command off a script. One that it does not know is more than a read.

@@ -5,15 +5,17 @@ package shell
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
 
 // The limits on one line. Past them, what runs is unknown.
 const (
-	maxLine  = 4 << 20 // bytes, here-documents included
-	maxDepth = 200     // nested statements, wrappers and scripts
-	maxSteps = 200_000 // statements and words
+	maxLine   = 4 << 20  // bytes, here-documents included
+	maxDepth  = 200      // nested statements, wrappers and scripts
+	maxScript = 64 << 10 // bytes of a sed or awk script
+	maxSteps  = 200_000  // statements and words
 )
 
 // Analysis is what a line would do.
@@ -89,7 +91,7 @@ type File struct {
 	Op action.Kind
 	// Path is absolute. It keeps each "..", since only the file system knows where that leads.
 	Path string
-	// Glob says that Path is a doublestar pattern.
+	// Glob says that Path is a doublestar pattern. One that ends in a slash matches only folders.
 	Glob bool
 	// Tree says that all below Path is touched too.
 	Tree bool
@@ -101,7 +103,12 @@ type File struct {
 
 // Line analyses a shell line that starts in the folder dir.
 func Line(text, dir, home string) Analysis {
-	return analyse(dir, home, func(w *walker, sc scope) { w.parse(text, sc) })
+	return analyse(dir, home, func(w *walker, sc scope) {
+		if strings.Contains(text, carriageReturn) {
+			w.unknown("the line holds the private character %+q", carriageReturn)
+		}
+		w.parse(text, sc)
+	})
 }
 
 // Argv analyses one command that no shell reads first.
@@ -154,6 +161,8 @@ func (w *walker) finish() {
 }
 
 func (w *walker) adopt(guess *walker) {
+	w.steps = max(w.steps, guess.steps)
+	w.exhausted() // padding must not hide a breaker
 	if w.Breaker == "" {
 		w.Breaker = guess.Breaker
 	}
@@ -167,13 +176,11 @@ func (w *walker) adopt(guess *walker) {
 		named[c.Argv[0].Text] = true
 	}
 	for _, c := range guess.Commands {
-		if !c.UnknownProgram && !named[c.Argv[0].Text] && !slices.ContainsFunc(c.Argv[:1], isAssumed) {
+		if !c.UnknownProgram && !named[c.Argv[0].Text] && !c.Argv[0].assumed {
 			w.Commands = append(w.Commands, c)
 		}
 	}
 }
-
-func isAssumed(w Word) bool { return w.assumed }
 
 func (w *walker) unknown(format string, args ...any) {
 	const most = 8

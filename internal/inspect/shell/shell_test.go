@@ -238,7 +238,10 @@ func TestFiles(t *testing.T) {
 		`tar czf out.tgz src`:                             "w:out.tgz r:src+",
 		`curl -d @.env -o out example.com`:                "w:out r:.env",
 		`find logs -name '*.log' -delete`:                 "r:logs+ d:logs/**/*.log",
-		`git show HEAD:.env`:                              "r:.env",
+		`find -type d -iname a1 -exec rmdir {} +`:         "r:/home/u/w+ d:**/[aA]1/",
+		`find a -exec chmod u+w {} +`:                     "r:a+ w:a",
+		`find a -exec cat {} +`:                           "r:a+ r:a+ r:a/**",
+		`git show HEAD:.env`:                              "r:/home/u/w r:.env",
 		`ssh host cat /etc/shadow`:                        "",
 	} {
 		if got := describeFiles(Line(line, workspace, home)); got != want {
@@ -263,6 +266,10 @@ rm -rf "$HOME"/*
 rm -rf ${HOME:?}
 rm -rf ${HOME%/}/
 rm -rf ..
+rm -rf ${HOME:0:1}
+rm -rf "${PWD%/*}"
+rm -rf $(dirname ~)
+ssh host rm -rf /
 rm -rf ../../
 rm -rf $UNSET/*
 rm -rf "$(echo /)"
@@ -328,6 +335,8 @@ func TestLimits(t *testing.T) {
 		"wrappers":  strings.Repeat("env ", 10_000) + "ls",
 		"loops":     strings.Repeat("while :; do cd x; ", 500) + strings.Repeat("done; ", 500),
 		"braces":    strings.Repeat("echo {1..999}{1..999} {1..999};", 1000),
+		"doubling":  "a=x;" + strings.Repeat("a=$a$a;", 100),
+		"sed":       "sed '" + strings.Repeat("b;", maxLine/4) + "'",
 		"finds":     strings.Repeat("find a b c d -exec ", 100) + "ls",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -46,10 +47,10 @@ func (w *walker) valueOf(part syntax.WordPart, sc scope) (value Word, known bool
 		}
 		return literal(strings.TrimRight(value.value, "\n")), known
 	case *syntax.ParamExp:
-		if p.Param == nil || p.Excl || p.Length || p.Index != nil || p.Slice != nil || p.Repl != nil {
+		if p.Param == nil || p.Excl || p.Length || p.Index != nil {
 			return Word{}, false
 		}
-		if value, known = w.variable(p.Param.Value, sc); p.Exp == nil {
+		if value, known = w.variable(p.Param.Value, sc); p.Exp == nil && p.Slice == nil && p.Repl == nil {
 			return value, known
 		}
 		return w.guessOperator(p, value, sc), w.guessing() && known
@@ -58,14 +59,22 @@ func (w *walker) valueOf(part syntax.WordPart, sc scope) (value Word, known bool
 }
 
 func (w *walker) guessOperator(p *syntax.ParamExp, value Word, sc scope) Word {
-	switch op := strings.TrimPrefix(p.Exp.Op.String(), ":"); {
+	op := ""
+	if p.Exp != nil {
+		op = strings.TrimPrefix(p.Exp.Op.String(), ":")
+	}
+	const short = 256
+	switch typed := sc.typed(p); {
 	case !w.guessing():
 	case (op == "-" || op == "=") && value.value == "":
 		return w.single(p.Exp.Word, sc)
 	case (op == "-" || op == "=" || op == "?") && value.value != "":
 		return value
-	case op == "%" && p.Exp.Word != nil && p.Exp.Word.Lit() == "/":
-		return literal(strings.TrimSuffix(value.value, "/"))
+	case value.Known() && value.value != "" && len(value.value)+len(typed) < short && op != "@" && !strings.ContainsAny(typed[1:], "$`(~"):
+		config := expand.Config{Env: expand.ListEnviron(p.Param.Value + "=" + value.value)}
+		if text, err := expand.Literal(&config, &syntax.Word{Parts: []syntax.WordPart{p}}); err == nil {
+			return literal(text)
+		}
 	}
 	return literal(hole)
 }
@@ -80,13 +89,16 @@ func (w *walker) output(stmt *syntax.Stmt, sc scope) (Word, bool) {
 	if name == "pwd" && len(call.Args) == 1 {
 		return w.variable("PWD", sc)
 	}
-	if !has("echo printf which realpath readlink", name) {
+	if !has("echo printf which realpath readlink dirname", name) {
 		return Word{}, false
 	}
 	if w.guessable = true; !w.guessing() || w.exhausted() {
 		return Word{}, false
 	}
 	args := slices.DeleteFunc(w.words(call.Args[1:], sc), func(a Word) bool { return has("-n -e -f --", a.Text) })
+	if name == "dirname" {
+		return literal(path.Dir(joined(args).value)), !strings.Contains(joined(args).value, hole) && len(args) > 0 && !args[0].assumed
+	}
 	if name != "printf" || len(args) == 0 || strings.Contains(args[0].value, "%") && strings.ContainsAny(args[0].value, "123456789*") {
 		return joined(args), true
 	}
@@ -133,7 +145,8 @@ func (w *walker) subscript(word Word) {
 // set is assign for a variable that lasts, and so reaches every later command.
 func (w *walker) set(name string, value Word, number bool, sc scope) {
 	if w.assign(name, value, number, sc) {
-		w.exported = union(w.exported, []string{name})
+		const mostNamed = 16
+		w.exported = union(w.exported[:min(len(w.exported), mostNamed)], []string{name})
 		// A later line in the same shell gets it too, so this is an act of its own.
 		w.emit(Command{Argv: []Word{literal("export"), literal(name + "=" + value.value)}}, sc)
 	}
@@ -172,17 +185,18 @@ func (w *walker) assignment(a *syntax.Assign, sc scope) (value Word, number bool
 
 // declare walks export, local and their like.
 func (w *walker) declare(d *syntax.DeclClause, sc scope) {
-	argv := []Word{literal(d.Variant.Value)}
+	argv, array := []Word{literal(d.Variant.Value)}, false
 	for _, a := range d.Args {
 		if a.Name == nil {
 			argv = append(argv, w.words([]*syntax.Word{a.Value}, sc)...)
+			array = array || strings.ContainsAny(sc.typed(a), "aA")
 			continue
 		}
 		value, number := w.assignment(a, sc)
 		if !a.Naked {
 			w.set(a.Name.Value, value, number, sc)
 		}
-		if a.Value != nil && value.Unknown && slices.ContainsFunc(argv[1:], func(o Word) bool { return o.value != "" && o.value[0] == '-' && strings.ContainsAny(o.value, "aA") }) {
+		if a.Value != nil && value.Unknown && array {
 			w.unknown("bash expands again the text that the array %s gets", a.Name.Value)
 		}
 		argv = append(argv, literal(a.Name.Value))

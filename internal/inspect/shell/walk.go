@@ -28,8 +28,8 @@ type walker struct {
 }
 
 type function struct {
-	body   *syntax.Stmt
-	source string
+	body          *syntax.Stmt
+	source, typed string
 }
 
 // scope is what a command inherits.
@@ -102,6 +102,8 @@ func (w *walker) parse(text string, sc scope) outcome {
 		return stay(sc)
 	case w.exhausted():
 		return stay(sc)
+	case strings.Contains(text, "$\\\n"):
+		w.unknown("a line is continued right after a $") // the parser misses "$\ (cmd)"
 	}
 	sc.source, sc.inShell = strings.ReplaceAll(text, "\r", carriageReturn), true
 	// A shell runs what comes before a syntax error, so that much is walked.
@@ -302,7 +304,10 @@ func (w *walker) define(c *syntax.FuncDecl, sc scope) {
 		if w.functions == nil {
 			w.functions = map[string]function{}
 		}
-		w.functions[c.Name.Value] = function{c.Body, sc.source}
+		if old, defined := w.functions[c.Name.Value]; defined && old.typed != sc.typed(c) {
+			w.unknown("the function %s is declared twice", c.Name.Value)
+		}
+		w.functions[c.Name.Value] = function{c.Body, sc.source, sc.typed(c)}
 		w.emit(Command{Argv: []Word{literal("function"), literal(c.Name.Value)}}, sc)
 	}
 	w.textualArguments()

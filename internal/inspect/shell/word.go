@@ -119,6 +119,8 @@ func (f *fields) bare(s string) {
 			f.bracket = f.bracket || c == "["
 		case s == "":
 			f.quoted(c)
+		case s[0] == '\n': // the parser leaves a continuation that follows an escaped backslash
+			s = s[1:]
 		case s[0] < 0x80:
 			f.quoted(s[:1])
 			s = s[1:]
@@ -180,7 +182,7 @@ func (w *walker) words(typed []*syntax.Word, sc scope) []Word {
 		const most = 1024
 		count := 0
 		for one, err := range expand.BracesSeq(nil, &braced) {
-			if count++; err != nil || count > most || makesVariable(one) {
+			if count++; err != nil || count > most || makesVariable(one) || strings.Contains(word.Lit(), "=") && strings.Contains(word.Lit(), "~") {
 				w.nested(word, sc)
 				f.unknown(sc.typed(word), true)
 				f.end()
@@ -317,6 +319,9 @@ func (w *walker) part(f *fields, part syntax.WordPart, quoted bool, sc scope) {
 
 func (w *walker) expansion(f *fields, part syntax.WordPart, quoted bool, sc scope) {
 	value, known := w.valueOf(part, sc)
+	if w.steps += len(value.value) / 256; w.exhausted() { // a=$a$a doubles
+		known = false
+	}
 	f.word.assumed = f.word.assumed || value.assumed
 	switch {
 	case !known || !quoted && w.assigned["IFS"] && !w.guessing():
@@ -349,6 +354,10 @@ func unescape(s, special string) string {
 	}
 	var b strings.Builder
 	for i := 0; i < len(s); i++ {
+		if strings.HasPrefix(s[i:], "\\\n") {
+			i++
+			continue
+		}
 		if s[i] == '\\' && i+1 < len(s) && strings.IndexByte(special, s[i+1]) >= 0 {
 			i++
 		}

@@ -177,6 +177,8 @@ func replace(words []Word, mark string, with Word) []Word {
 		switch {
 		case word.value == mark:
 			words[i] = with
+		case len(words)*strings.Count(word.value, mark)*len(with.value) > maxLine:
+			words[i] = unknownWords()
 		case mark != "" && strings.Contains(word.value, mark):
 			words[i] = literal(strings.ReplaceAll(word.value, mark, with.value))
 			words[i].fed, words[i].named = with.fed, with.named && word.Known()
@@ -205,6 +207,9 @@ func xargs(c *call) {
 			mark.value = "{}"
 		}
 		for _, one := range fed {
+			if c.w.exhausted() {
+				return
+			}
 			one.Splits = false
 			c.unwrap(replace(argv, mark.value, one))
 		}
@@ -239,8 +244,8 @@ func parallel(c *call) {
 		c.start(append(replace(command, "{}", literal(hole)), unknownWords()))
 	}
 	if c.w.guessable = true; c.w.guessing() {
-		for _, word := range given {
-			c.w.parse(strings.ReplaceAll(text, hole, word.value), c.scope)
+		for i := 0; i < len(given) && !c.w.exhausted(); i++ {
+			c.w.parse(replace([]Word{literal(text)}, hole, given[i])[0].value, c.scope)
 		}
 	}
 }
