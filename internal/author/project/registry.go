@@ -1,0 +1,151 @@
+package project
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// ask returns what a toolchain prints, or "" if it is missing or fails.
+func (p place) ask(dir string, argv ...string) string {
+	ctx, cancel := context.WithTimeout(p.ctx, time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	// These keep go from fetching a toolchain, let cargo print its settings, and keep pip's lines whole.
+	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, append(os.Environ(), "GOTOOLCHAIN=local", "RUSTC_BOOTSTRAP=1", "COLUMNS=2000"), time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		return ""
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// add notes a registry and returns its URL without credentials, or "" if it is no web address.
+// With wholeHost, the packages may lie beside the index and not below it.
+func (t *Toolchain) add(raw string, wholeHost bool) string {
+	parsed, err := url.Parse(strings.TrimSpace(raw))
+	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" {
+		return ""
+	}
+	parsed.User, parsed.RawQuery, parsed.Fragment = nil, "", ""
+	u, err := action.ParseURL(parsed.String())
+	if err != nil || strings.Contains(u.Path, "*") {
+		return ""
+	}
+	clean := u.String()
+	if wholeHost {
+		u.Path = "/"
+	}
+	if base := strings.TrimSuffix(u.String(), "/"); !slices.Contains(t.Registries, base) {
+		t.Registries = append(t.Registries, base)
+	}
+	return clean
+}
+
+func (t *Toolchain) setEnv(name, value string) {
+	if value != "" {
+		t.env[name] = value
+	}
+}
+
+func (p place) npm(t *Toolchain) {
+	t.Commands = p.npmCommands()
+	var config map[string]any
+	_ = json.Unmarshal([]byte(p.ask(p.dir, "npm", "config", "list", "--json")), &config) // no answer, no registry
+	if config["registry"] == nil {
+		config = map[string]any{"registry": p.ask(p.dir, "npm", "config", "get", "registry")}
+	}
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		if address, _ := config[key].(string); key == "registry" {
+			t.setEnv("npm_config_registry", t.add(address, false))
+		} else if strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
+			t.add(address, false)
+		}
+	}
+}
+
+// Go, pip and cargo are asked from the home folder, where the project cannot choose the program that answers.
+func (p place) golang(t *Toolchain) {
+	t.Commands = []string{"go build", "go test", "go vet"}
+	proxies, sums, _ := strings.Cut(p.ask(p.home, "go", "env", "GOPROXY", "GOSUMDB"), "\n")
+	var usable []string
+	for proxy := range strings.FieldsFuncSeq(proxies, func(r rune) bool { return r == ',' || r == '|' }) {
+		if address := t.add(proxy, false); address != "" {
+			usable = append(usable, strings.TrimSuffix(address, "/"))
+		}
+	}
+	t.setEnv("GOPROXY", strings.Join(usable, ","))
+	// The form is NAME[+KEY] [URL].
+	switch words := strings.Fields(sums); {
+	case len(words) == 2:
+		t.setEnv("GOSUMDB", words[0]+" "+t.add(words[1], false))
+	case len(words) == 1:
+		if name, _, _ := strings.Cut(words[0], "+"); name != "off" {
+			t.add("https://"+name, false)
+		}
+		t.setEnv("GOSUMDB", words[0])
+	}
+}
+
+// pipHosts prints the host of pip's own default index, and the one on which that keeps its files.
+const pipHosts = "from pip._internal.models.index import PyPI as p; print(p.netloc, p.file_storage_domain)"
+
+func (p place) pip(t *Toolchain) {
+	t.Commands = []string{"pytest", "python3 -m pytest", "python -m pytest"}
+	// Only its help shows the index in force whether or not one is configured.
+	help := p.ask(p.home, "pip", "install", "--help")
+	if help == "" {
+		help = p.ask(p.home, "python3", "-I", "-m", "pip", "install", "--help")
+	}
+	_, rest, _ := strings.Cut(help, "--index-url <url>")
+	_, rest, _ = strings.Cut(rest, "(default")
+	index, _, _ := strings.Cut(rest, ")")
+	index = t.add(strings.Join(strings.Fields(strings.TrimPrefix(index, ":")), ""), true)
+	t.setEnv("PIP_INDEX_URL", index)
+	if host, files, found := strings.Cut(p.ask(p.home, "python3", "-I", "-c", pipHosts), " "); found && strings.HasPrefix(index, "https://"+host+"/") {
+		t.add("https://"+files, true)
+	}
+}
+
+func (p place) cargo(t *Toolchain) {
+	t.Commands = []string{"cargo build", "cargo check", "cargo test", "cargo clippy"}
+	var config struct {
+		Source, Registries map[string]struct{ Registry, Index string }
+	}
+	_ = json.Unmarshal([]byte(p.ask(p.home, "cargo", "-Zunstable-options", "config", "get", "--format=json")), &config) // no answer, no registry
+	for _, table := range []map[string]struct{ Registry, Index string }{config.Source, config.Registries} {
+		for _, name := range slices.Sorted(maps.Keys(table)) {
+			t.add(strings.TrimPrefix(table[name].Registry+table[name].Index, "sparse+"), true)
+		}
+	}
+	home := os.Getenv("CARGO_HOME")
+	if home == "" {
+		home = filepath.Join(p.home, ".cargo")
+	}
+	configured := len(t.Registries) > 0
+	if configured && read(filepath.Join(p.home, ".cargo", "config.toml")) != nil {
+		t.files = []string{"~/.cargo/config.toml"}
+	}
+	// Cargo prints no default, but keeps each index that it has used as HOST-HASH, with the address of its downloads.
+	indexes, _ := filepath.Glob(filepath.Join(home, "registry", "index", "*-*", "config.json"))
+	for _, name := range indexes {
+		var index struct{ DL string }
+		if json.Unmarshal(read(name), &index) != nil {
+			continue
+		}
+		if folder := filepath.Base(filepath.Dir(name)); !configured {
+			t.add("https://"+folder[:strings.LastIndexByte(folder, '-')], true)
+		}
+		downloads, _, _ := strings.Cut(index.DL, "{")
+		t.add(downloads, true)
+	}
+}

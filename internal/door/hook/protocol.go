@@ -1,0 +1,236 @@
+package hook
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+// protocol is how one agent talks to its hooks. What its tools do is in its preset.
+type protocol struct {
+	events []event
+	// folderVariable holds the folder that the agent started in. Without one, hooks run in that folder.
+	folderVariable string
+	// canAsk says that the agent puts an ask to its user. For the others, the gate holds the call.
+	canAsk bool
+	// asksIfAttended says that it can too, but waits forever when it runs with no user.
+	asksIfAttended bool
+	// replaces reports whether a hook can change a tool's result.
+	replaces func(tool string) bool
+	adapt    func(*Event, object)
+	derive   func(tool string, args object) map[string]any
+	word     func(*Event, reply) object
+
+	// settings is the project's file of hooks, and entry one hook in it.
+	settings string
+	entry    func(command string) object
+	// shellTool is the tool with which Verify tries the hook.
+	shellTool string
+	// advice is what the user must still do once the hooks are installed.
+	advice string
+}
+
+type event struct {
+	name  string
+	stage stage
+}
+
+// Agents lists the agents whose hooks can be answered.
+func Agents() []string { return []string{"claude", "codex", "gemini", "cursor"} }
+
+func protocolOf(agent string) (*protocol, error) {
+	seconds, always := int(timeout.Seconds()), func(string) bool { return true }
+	blocking := func(command string) object {
+		return object{"hooks": []object{{"type": "command", "command": command, "timeout": seconds, "onFailure": "block"}}}
+	}
+	switch agent {
+	case "claude":
+		return &protocol{
+			events:         []event{{"UserPromptSubmit", prompted}, {"PreToolUse", before}, {"PostToolUse", after}, {"PostToolUseFailure", failed}},
+			folderVariable: "CLAUDE_PROJECT_DIR", canAsk: true, replaces: always, word: claudeWords,
+			settings: ".claude/settings.json", entry: blocking, shellTool: "Bash",
+		}, nil
+	case "codex":
+		return &protocol{
+			events:   []event{{"UserPromptSubmit", prompted}, {"PreToolUse", before}, {"PostToolUse", after}},
+			replaces: always, derive: patchFiles, word: codexWords,
+			settings: ".codex/hooks.json", entry: blocking, shellTool: "Bash",
+			advice: "Codex skips a hook until you trust it: start codex here and accept them under /hooks",
+		}, nil
+	case "gemini":
+		return &protocol{
+			events:         []event{{"BeforeAgent", prompted}, {"BeforeTool", before}, {"AfterTool", after}},
+			folderVariable: "GEMINI_PROJECT_DIR", asksIfAttended: true, replaces: always, derive: promptURLs, word: geminiWords,
+			settings: ".gemini/settings.json", shellTool: "run_shell_command",
+			entry: func(command string) object {
+				return object{"hooks": []object{{"type": "command", "name": "lidgate", "command": command, "timeout": timeout.Milliseconds()}}}
+			},
+			advice: "Gemini CLI runs a project's hooks only in a folder that you have told it to trust",
+		}, nil
+	case "cursor":
+		return &protocol{
+			events:   []event{{"beforeSubmitPrompt", prompted}, {"preToolUse", before}, {"postToolUse", after}, {"postToolUseFailure", failed}},
+			replaces: func(tool string) bool { return strings.HasPrefix(tool, "MCP:") }, adapt: cursorEvent, word: cursorWords,
+			settings: ".cursor/hooks.json", shellTool: "Shell",
+			entry: func(command string) object { return object{"command": command, "timeout": seconds, "failClosed": true} },
+		}, nil
+	}
+	return nil, fmt.Errorf("no hooks are known for %q: choose from %s", agent, strings.Join(Agents(), ", "))
+}
+
+// specific wraps the part of an answer that belongs to one event.
+func specific(e *Event, fields object) object {
+	if len(fields) == 0 {
+		return object{}
+	}
+	fields["hookEventName"] = e.name
+	return object{"hookSpecificOutput": fields}
+}
+
+// with sets a key unless its value is empty.
+func (o object) with(key, value string) object {
+	if value != "" {
+		o[key] = value
+	}
+	return o
+}
+
+func (o object) stopping(stop bool, reason string) object {
+	if stop {
+		o["continue"], o["stopReason"] = false, reason
+	}
+	return o
+}
+
+func permission(e *Event, r reply) object {
+	fields := object{"permissionDecision": r.verdict}.with("permissionDecisionReason", r.reason)
+	if r.args != nil {
+		fields["updatedInput"] = r.args
+	}
+	return specific(e, fields)
+}
+
+func claudeWords(e *Event, r reply) object {
+	denied := r.verdict == action.Deny
+	switch {
+	case e.stage == prompted && denied:
+		return object{"decision": "block", "reason": r.reason}
+	case e.stage == before && (r.verdict != action.Allow || r.settled):
+		return permission(e, r).stopping(r.stop, r.reason)
+	case e.stage == before && r.args != nil:
+		return specific(e, object{"updatedInput": r.args})
+	case e.fixed && (denied || r.result != nil):
+		// Only ending the turn keeps a failed tool's output from the model.
+		return object{}.stopping(true, cmp.Or(r.reason, "Lidgate stopped the turn: a failed tool printed what the policy masks"))
+	case denied:
+		return specific(e, object{"updatedToolOutput": emptied("", e.result), "additionalContext": r.reason}).stopping(r.stop, r.reason)
+	case r.result != nil:
+		return specific(e, object{"updatedToolOutput": r.result}.with("additionalContext", r.warning))
+	}
+	return specific(e, object{}.with("additionalContext", r.warning))
+}
+
+// emptied withholds a result's text. Claude Code ignores a replacement of another shape.
+func emptied(key string, value any) any {
+	switch value := value.(type) {
+	case string:
+		if key != "type" && key != "mode" && key != "status" {
+			return "[withheld]"
+		}
+	case []any:
+		return []any{}
+	case map[string]any:
+		fields := object{}
+		for name, field := range value {
+			fields[name] = emptied(name, field)
+		}
+		return fields
+	}
+	return value
+}
+
+// Codex takes a bare allow for a failure. After a tool, a block's reason takes the place of the result.
+func codexWords(e *Event, r reply) object {
+	switch {
+	case e.stage == before && (r.verdict == action.Deny || r.args != nil):
+		return permission(e, r)
+	case r.verdict == action.Deny:
+		return object{"decision": "block", "reason": r.reason}
+	case r.result != nil:
+		return object{"decision": "block", "reason": replacement(r.result, r.warning)}
+	}
+	return specific(e, object{}.with("additionalContext", r.warning))
+}
+
+func replacement(result any, warning string) string {
+	text, ok := result.(string)
+	if !ok {
+		text = string(encode(result))
+	}
+	return strings.TrimSpace("The tool ran. Lidgate masked its result:\n" + text + "\n" + warning)
+}
+
+func geminiWords(e *Event, r reply) object {
+	if fields, ok := r.result.(map[string]any); ok && fields["llmContent"] != nil {
+		r.result = fields["llmContent"]
+	}
+	if r.result != nil {
+		return object{"decision": action.Deny, "reason": replacement(r.result, r.warning)}
+	}
+	fields := object{}.with("additionalContext", r.warning)
+	if r.args != nil {
+		fields["tool_input"] = r.args
+	}
+	answer := specific(e, fields).with("decision", string(r.verdict)).with("reason", r.reason).stopping(r.stop, r.reason)
+	if r.verdict == action.Ask {
+		answer["systemMessage"] = r.reason
+	}
+	return answer
+}
+
+// cursorEvent also reads the narrower events, for users who wire those in place of preToolUse.
+func cursorEvent(e *Event, f object) {
+	if roots, _ := f["workspace_roots"].([]any); len(roots) > 0 {
+		e.Workspace, _ = roots[0].(string)
+	}
+	switch e.name {
+	case "beforeShellExecution":
+		e.tool, f["tool_input"], e.canAsk = "Shell", map[string]any{"command": f["command"]}, true
+	case "beforeReadFile":
+		e.tool, f["tool_input"] = "Read", map[string]any{"file_path": f["file_path"]}
+	case "beforeMCPExecution":
+		e.tool, e.canAsk = "MCP:"+e.tool, true
+	case "postToolUse":
+		e.result, e.fixed = f["tool_output"], !e.protocol.replaces(e.tool)
+		if value, err := action.Decode([]byte(f.text("tool_output"))); err == nil {
+			e.result = value
+		}
+		return
+	default:
+		return
+	}
+	e.stage, e.fixed = before, true
+}
+
+func cursorWords(e *Event, r reply) object {
+	switch e.stage {
+	case prompted:
+		return object{"continue": r.verdict == action.Allow}.with("user_message", r.reason)
+	case before:
+		answer := object{"permission": r.verdict}.with("user_message", r.reason).with("agent_message", r.reason)
+		if r.args != nil {
+			answer["updated_input"] = r.args
+		}
+		return answer
+	}
+	answer := object{}.with("additional_context", cmp.Or(r.reason, r.warning))
+	if r.verdict == action.Deny {
+		r.result = object{"content": []object{{"type": "text", "text": r.reason}}, "isError": true}
+	}
+	if r.result != nil && !e.fixed {
+		answer["updated_mcp_tool_output"] = r.result
+	}
+	return answer
+}

@@ -1,0 +1,11 @@
+//go:build linux
+
+package agents
+
+import (
+	"testing"
+
+	"github.com/lidgate/lidgate/internal/lidtest"
+)
+
+func TestScripts(t *testing.T) { lidtest.Scripts(t, "testdata") }
