@@ -44,7 +44,6 @@ func mcpCommand() *cobra.Command {
 		RunE: o.run,
 	}
 	addGateFlags(cmd)
-	addLiveFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&o.url, "url", "", "guard the streamable HTTP server at `URL`")
 	flags.StringVar(&o.listen, "listen", "", "serve clients that have a token at http://`ADDR`/mcp, not one on standard input")
