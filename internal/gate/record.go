@@ -131,7 +131,7 @@ func (d *decision) recordRefusal(stops string) error {
 			if d.v.Reason = reason; err != nil {
 				return err
 			} else if wait > 0 {
-				d.v.Reason += ". You have repeated this refused action; it will not change. Stop, and try another way or tell the user"
+				d.v.Reason += ". Stop repeating this refused action: that alone changes nothing. Do as the refusal says, or tell the user"
 			}
 		}
 		return tx.Record(&record)
