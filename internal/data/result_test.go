@@ -65,3 +65,19 @@ func TestArguments(t *testing.T) {
 		}
 	}
 }
+
+// A cut result is JSON, and lacks the field that is not granted.
+func FuzzResult(f *testing.F) {
+	f.Add(`{"data":[{"id":1,"phone":"x","status":"{\"a\":1}"}]}`)
+	f.Add(`"Found: {\"id\":1,\"a\":[2]}"`)
+	grants := []action.DataAccess{{Fields: []string{"id", "status"}}}
+	f.Fuzz(func(t *testing.T, result string) {
+		once, err := data.Result([]byte(result), nil, grants)
+		if err != nil || result == "" {
+			return
+		}
+		if !json.Valid(once) || strings.Contains(string(once), `"phone":"x"`) {
+			t.Fatalf("%s gives %s", result, once)
+		}
+	})
+}

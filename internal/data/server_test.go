@@ -6,6 +6,8 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/url"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -171,6 +173,9 @@ func TestRealServers(t *testing.T) {
 			s.permitted.exec(t, permittedShop)
 			t.Run("nothing withheld gets out", s.generated)
 			t.Run("rewrites run", s.rewrites)
+			if dialect != "sqlite" {
+				t.Run("a dump is a schema", s.dump)
+			}
 			t.Run("the live schema follows changes", func(t *testing.T) { liveSchema(t, create("live")) })
 		})
 	}
@@ -217,7 +222,7 @@ func (s shop) generated(t *testing.T) {
 			if !slices.Equal(a.others, others) {
 				t.Errorf("it changed another's rows: %q\n%s\n%v", text, j.SQL, a.others)
 			}
-		case !writes && !(db == none && strings.Contains(text, "GROUP BY c.id")): // which needs the primary key
+		case !writes && (db != none || !strings.Contains(text, "GROUP BY c.id")): // which needs the primary key
 			if want := s.permitted.run(t, text, false); want.failure == "" {
 				counts["compared"]++
 				if a.failure != "" || !slices.Equal(a.rows, want.rows) {
@@ -257,6 +262,25 @@ func (s shop) rewrites(t *testing.T) {
 		j := data.Statement(t.Context(), db, "SELECT id FROM orders", grants, 0)
 		if got := s.a.run(t, j.SQL, false); j.Refusal != nil || got.failure != "" || len(got.rows) != want {
 			t.Errorf("the tenant %v gives %v through %s (%v)", value, got, j.SQL, j.Refusal)
+		}
+	}
+}
+
+func (s shop) dump(t *testing.T) {
+	u, _ := url.Parse(s.a.url)
+	args := []string{"pg_dump", s.a.url}
+	if s.a.dialect == "mysql" {
+		args = []string{"mariadb-dump", "--no-defaults", "--protocol=tcp", "--host=" + u.Hostname(), "--port=" + u.Port(), u.Path[1:]}
+	}
+	dump, err := exec.Command(lidtest.Need(t, args[0]), args[1:]...).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	db := fromDDL(t, s.a.dialect, string(dump))
+	for _, text := range []string{"SELECT * FROM customers", "SELECT * FROM contacts", "SELECT * FROM spending", "SELECT c.name FROM customers c GROUP BY c.id"} {
+		j := data.Statement(t.Context(), db, text, shopGrants(), 0)
+		if got, want := s.a.run(t, j.SQL, false), s.permitted.run(t, text, false); len(want.rows) == 0 || !slices.Equal(got.rows, want.rows) {
+			t.Errorf("%s (%v)\n got %v\nwant %v", text, j.Refusal, got, want)
 		}
 	}
 }

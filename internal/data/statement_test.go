@@ -135,13 +135,13 @@ func TestLimits(t *testing.T) {
 	expect(t, shopDDL, shopGrants(), map[string]string{
 		nest("(", 60): "runs", nest("(SELECT ", 60): "runs", nest("abs(", 60): "runs", nest("(", 70): "denied…nest deeper",
 		nest("(", 60) + " +": "denied", strings.Replace(nest("(SELECT ", 60), "1", "1 +", 1): "denied",
-		strings.Replace(nest("(", 60), "1", "1, 2", 1):                           "runs",
-		"SELECT 1 FROM " + nest("(", 30)[7:37] + "products" + nest("(", 30)[38:]: "",
-		"SELECT " + strings.Repeat("NOT ", 30_000) + "true":                      "",
-		"SELECT " + strings.Repeat("NOT ", 50_000) + "true":                      "denied…more than",
-		"SELECT '" + strings.Repeat("x", 2<<20) + "'":                            "denied…longer than 1 MiB",
-		"INSERT INTO orders (id) VALUES (0)" + strings.Repeat(", (1)", 20_000):   "runs",
-		" -- nothing": "denied…no statement",
+		strings.Replace(nest("(", 60), "1", "1, 2", 1):                                                              "runs",
+		"SELECT 1 FROM " + strings.Repeat("(", 60) + "products a JOIN products b ON true" + strings.Repeat(")", 60): "runs",
+		"p:SELECT " + strings.Repeat("NOT ", 30_000) + "true":                                                       "runs",
+		"SELECT " + strings.Repeat("NOT ", 50_000) + "true":                                                         "denied…more than",
+		"SELECT '" + strings.Repeat("x", 2<<20) + "'":                                                               "denied…longer than 1 MiB",
+		"INSERT INTO orders (id) VALUES (0)" + strings.Repeat(", (1)", 20_000):                                      "runs",
+		"-- nothing": "denied…no statement",
 	})
 }
 
@@ -185,5 +185,41 @@ func FuzzStatement(f *testing.F) {
 				t.Fatalf("%q runs as %q: %s", text, j.SQL, verdict(again))
 			}
 		}
+	})
+}
+
+// A column is found in whatever kind of expression it stands.
+func TestNoExpressionHidesAColumn(t *testing.T) {
+	for form := range strings.SplitSeq(`CASE ? WHEN 1 THEN 1 END; CASE WHEN true THEN 1 ELSE ? END; 1 BETWEEN 0 AND ?; ? IS TRUE; (1, 2) = (1, ?)
+		CAST(? AS char); -?; 1 IN (2, ?); count(*) OVER (ORDER BY ?); lag(id, 1, ?) OVER (); count(DISTINCT ?); EXISTS (SELECT 1 WHERE ? = 1)
+		p:? COLLATE "C"; p:ARRAY[?]; p:(ARRAY[1])[?]; p:now() AT TIME ZONE ?; p:count(*) FILTER (WHERE ? = 1); p:string_agg('a', 'b' ORDER BY ?)
+		p:mode() WITHIN GROUP (ORDER BY ?); p:'a' LIKE 'b' ESCAPE ?; p:1 > ALL (SELECT ?); p:JSON_OBJECT('a': ?); p:JSON_ARRAY(SELECT ?); p:? IS JSON
+		p:GREATEST(1, ?); p:make_date(year => ?); p:GROUPING(?); p:sum(1) OVER (ROWS ? PRECEDING); p:1 = ANY (?); p:OVERLAY('a' PLACING ? FROM 1)
+		m:? COLLATE utf8mb4_bin; m:BINARY ?; m:CONVERT(? USING utf8mb4); m:now() + INTERVAL ? DAY; m:group_concat(id ORDER BY ?); m:? REGEXP 'a'
+		m:MATCH (?) AGAINST ('a'); m:MATCH (id) AGAINST (?); m:1 > ALL (SELECT ?); m:?->'$.a'; m:JSON_VALUE(?, '$'); m:TRIM(LEADING ? FROM 'a')
+		m:1 MEMBER OF (?); m:DEFAULT(?); m:sum(1) OVER (ORDER BY id RANGE INTERVAL ? DAY PRECEDING); m:? <=> 1; m:1 XOR ?; m:POSITION('a' IN ?)
+		s:? COLLATE nocase; s:count(*) FILTER (WHERE ?); s:group_concat(id ORDER BY ?); s:'a' LIKE 'b' ESCAPE ?; s:? NOTNULL; s:1 IN json_each(?)`, "\n") {
+		for form := range strings.SplitSeq(strings.TrimSpace(form), "; ") {
+			prefix := ""
+			if form[1] == ':' {
+				prefix, form = form[:2], form[2:]
+			}
+			with := func(column string) string {
+				return prefix + "SELECT " + strings.ReplaceAll(form, "?", column) + " FROM customers"
+			}
+			expect(t, shopDDL, shopGrants(), map[string]string{with("ssn"): "outside…customers.ssn", with("city"): "runs"})
+		}
+	}
+}
+
+// With no schema, PostgreSQL's c.to_jsonb looks like a column, and is a call on the whole row.
+func TestMaskWithoutASchema(t *testing.T) {
+	grants := []action.DataAccess{{Tables: []string{"customers", "order"}, Mask: []string{"phone"}, Operations: rowOperations}}
+	expect(t, "", grants, map[string]string{
+		"p:SELECT c.to_jsonb FROM customers c":                              `runs…(SELECT "to_jsonb" AS "to_jsonb" FROM customers)`,
+		"p:SELECT c.customers FROM customers c":                             "denied…without a schema",
+		"p:UPDATE customers c SET a = 1 WHERE id = 1 RETURNING c.to_jsonb":  "denied…without a schema",
+		"p:UPDATE customers c SET a = 1 WHERE id = 1 RETURNING id":          "runs",
+		"m:select phone, rank() over (order by id) from `order` order by 1": "runs…****",
 	})
 }

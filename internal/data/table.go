@@ -177,11 +177,13 @@ func (j *judge) granted(s *sql.Statement, beforeRewrite bool) *Refusal {
 				return outside("data_access does not grant %s on the table %q", op, name)
 			}
 		}
-		readers := j.readers(ref)
+		readers, seen := j.readers(ref), map[[2]string]bool{}
 		for _, u := range ref.Uses {
-			if u.Own || u.Star && beforeRewrite && u.Column != sql.All {
+			key := [2]string{u.Column, u.Write}
+			if u.Own || seen[key] || u.Star && beforeRewrite && u.Column != sql.All {
 				continue
 			}
+			seen[key] = true
 			es := readers
 			if u.Write != "" {
 				es = granting.allowing(u.Write)

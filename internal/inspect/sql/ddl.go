@@ -74,6 +74,9 @@ func (f *definition) list() []*definition {
 		return nil
 	}
 	end := f.rest.find(0, ")")
+	if !f.rest.get(end).is(")") {
+		refuse("a parenthesis is not closed")
+	}
 	inside := f.rest[1:end]
 	f.rest = f.rest[end+1:]
 	return f.parts(inside)

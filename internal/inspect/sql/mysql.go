@@ -70,7 +70,9 @@ func myPlaces(statement my.Node, ts tokens) map[*my.TableName]int {
 			numbered.WriteByte(' ')
 		}
 		isCall := ts.get(i+1).is("(") && !ts.get(i-1).is("into", "insert", "replace", "ignore", ".")
-		if (t.kind == wordToken || t.kind == quotedToken) && names[t.name(MySQL)] && !isCall && !ts.get(i-1).is("@") {
+		isKeyword := ts.get(i+1).is("by") || !ts.get(i-1).is(
+			"from", "join", "straight_join", ",", "(", ".", "using", "table", "update", "into", "insert", "replace", "ignore", "low_priority")
+		if (t.kind == wordToken || t.kind == quotedToken) && names[t.name(MySQL)] && !isCall && !isKeyword {
 			t.text = " `" + strconv.Itoa(i) + "` "
 		}
 		numbered.WriteString(t.text)
@@ -294,6 +296,10 @@ func (m mysql) known(node my.Node) *expr {
 		return myLiteral(n.GetValue())
 	case *my.PositionExpr:
 		return combine(numberExpr, strconv.Itoa(n.N))
+	case *my.DefaultExpr:
+		if n.Name != nil {
+			return m.known(n.Name)
+		}
 	case *my.ValuesExpr:
 		return combine(otherExpr, "")
 	case *my.VariableExpr:

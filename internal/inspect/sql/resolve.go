@@ -181,7 +181,7 @@ func (r *resolver) arms(outer *scope, q *query, first func(*relation)) *relation
 			continue
 		}
 		// Narrowing a * keeps the arms in line only when it leaves out the same of each.
-		if !slices.EqualFunc(outputs.columns, next.columns, func(a, b *column) bool { return sameOrigin(a, b) }) {
+		if !slices.EqualFunc(outputs.columns, next.columns, sameOrigin) {
 			r.useAll(outputs, Use{pos: nowhere})
 			r.useAll(next, Use{pos: nowhere})
 		}

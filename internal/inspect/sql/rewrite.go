@@ -160,7 +160,7 @@ func (w *rewriter) insert(pos int, text string, own bool) {
 // schema lacks, and MySQL under ANSI_QUOTES for any column.
 func (w *rewriter) singleQuotes() {
 	for i, t := range w.tokens {
-		if t.text[0] == '"' && (w.dialect == MySQL || slices.Contains(w.quotedStrings, t.pos)) {
+		if t.text[0] == '"' && (w.dialect == MySQL || w.quotedStrings[t.pos]) {
 			inside := t.name(w.dialect)
 			if w.dialect == MySQL {
 				inside = strings.NewReplacer(`\\`, `\\`, `\'`, "'").Replace(inside)
@@ -226,7 +226,7 @@ func (w *rewriter) starColumn(c *column, returning bool) string {
 		refuse("give each column of the subquery a name, so that * can be narrowed")
 	}
 	text := d.quote(c.name)
-	if c.shownBy != nil && c.shownBy.name != "" && !(returning && d == SQLite) {
+	if c.shownBy != nil && c.shownBy.name != "" && (!returning || d != SQLite) {
 		text = d.quote(c.shownBy.name, c.name)
 	}
 	if w.masksAny([]*column{c}) {

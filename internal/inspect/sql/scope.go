@@ -211,7 +211,7 @@ func (r *resolver) reference(s *scope, e *expr) {
 	case len(matches) > 0:
 	case e.orString:
 		e.kind, e.text = stringExpr, name
-		r.quotedStrings = append(r.quotedStrings, e.pos)
+		r.quotedStrings[e.pos] = true
 	case r.dialect == SQLite && len(e.path) == 1 && (lower(name) == "true" || lower(name) == "false"):
 		e.kind, e.text = constantExpr, lower(name)
 	default:

@@ -69,7 +69,7 @@ type Statement struct {
 	outputs *relation
 	stars   []*starUse
 	// quotedStrings are the places of SQLite's "strings".
-	quotedStrings []int
+	quotedStrings map[int]bool
 	// leaky is set when a condition could fail, and so tell of a row that it was tried on.
 	leaky bool
 }
@@ -179,7 +179,7 @@ func scanChecked(d Dialect, text string) tokens {
 // analyse parses the statement that part covers. views counts those that it lies within.
 func analyse(schema *Schema, text string, part tokens, work *int, views int) *Statement {
 	start := part[0].pos
-	s := &Statement{Text: text[start:last(part).end()], schema: schema, tokens: part}
+	s := &Statement{Text: text[start:last(part).end()], schema: schema, tokens: part, quotedStrings: map[int]bool{}}
 	for i := range part {
 		part[i].pos -= start
 	}

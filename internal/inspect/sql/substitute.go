@@ -22,7 +22,7 @@ func (w *rewriter) table(ref *Ref) {
 	case ref.writer != nil:
 		w.target(ref, g)
 	case ref.Opaque:
-	case from != "" || g.Rows != nil || slices.ContainsFunc(ref.Uses, func(u Use) bool { return g.masks(u.Column) || g.Masks != nil && u.Column == All }):
+	case from != "" || g.Rows != nil || w.mayCallOnRow(ref, g) || slices.ContainsFunc(ref.Uses, func(u Use) bool { return g.masks(u.Column) || g.Masks != nil && u.Column == All }):
 		w.substitute(ref, g, from)
 	}
 }
@@ -128,6 +128,11 @@ func (w *rewriter) selectList(ref *Ref, g Guard, table string) string {
 	var list []string
 	show := func(name string) {
 		value := w.dialect.quote(table, name)
+		if w.mayCallOnRow(ref, g) { // a bare name is no call
+			if value = w.dialect.quote(name); name == table {
+				refuse("without a schema, %q cannot be told from the whole row", name)
+			}
+		}
 		if g.masks(name) {
 			value = masked(value)
 		}
@@ -176,4 +181,10 @@ func (w *rewriter) withRowID(ref *Ref, g Guard) Guard {
 		g.Masks = func(name string) bool { return masks(name) || w.isRowID(ref, name) }
 	}
 	return g
+}
+
+// mayCallOnRow reports whether t.name could be PostgreSQL's way to write name(t), and so show a
+// masked column. Only a schema, or a list of fields, rules that out.
+func (w *rewriter) mayCallOnRow(ref *Ref, g Guard) bool {
+	return w.dialect == Postgres && ref.Columns == nil && g.Masks != nil && !g.hides("to_jsonb")
 }

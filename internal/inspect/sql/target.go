@@ -34,6 +34,9 @@ func (w *rewriter) target(ref *Ref, g Guard) {
 // or make a condition hold for every row, so that is refused.
 func (w *rewriter) maskReturning(ref *Ref, g Guard) {
 	for _, u := range ref.Uses {
+		if !u.Own && u.pos != nowhere && w.mayCallOnRow(ref, g) && w.tokens.get(w.tokens.at(u.pos)+1).is(".") {
+			refuse("without a schema, %q cannot be told from a call on the whole row; leave out its qualifier", u.Column)
+		}
 		if u.Write != "" || u.Own || u.Star || g.Masks == nil || u.Column != All && !g.Masks(u.Column) {
 			continue
 		}
