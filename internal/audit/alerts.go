@@ -20,7 +20,8 @@ const (
 	alertCursor = "alerts"
 	// repeatChannel holds, for each alert that has been repeated, a reminder to say how often.
 	repeatChannel = "alert repeats"
-	alertStep     = 200
+	// One transaction takes this many notable records, from among at most that many.
+	alertStep, alertSpan = 200, 20_000
 	// An alert older than this is news no longer, and is only recorded.
 	staleAlert = 24 * time.Hour
 	// Refusals older than this suspend nobody: whoever made them may long since have been dealt with.
@@ -39,11 +40,11 @@ func raiseAlerts(ctx context.Context, s *store.Store, c action.AlertConfig, now 
 		if err := errors.Join(err1, err2); err != nil || from >= head.Seq {
 			return err
 		}
-		records, err := s.List(ctx, store.Filter{Notable: true, After: from, Before: head.Seq + 1, Limit: alertStep})
+		to := min(head.Seq, from+alertSpan)
+		records, err := s.List(ctx, store.Filter{Notable: true, After: from, Before: to + 1, Limit: alertStep})
 		if err != nil {
 			return err
 		}
-		to := head.Seq
 		if len(records) == alertStep {
 			to = records[alertStep-1].Seq
 		}

@@ -18,8 +18,6 @@ import (
 type Config struct {
 	Audit  action.AuditConfig
 	Alerts action.AlertConfig
-	// Notifies says that alerts have somewhere to go, so even a brief process raises them.
-	Notifies bool
 }
 
 const (
@@ -85,7 +83,7 @@ func Start(s *store.Store, config func() Config, warn func(error)) (stop func())
 // finish does what a brief process, such as a hook, would otherwise leave undone.
 func (u *upkeep) finish() {
 	c := u.config()
-	if len(c.Audit.Ship) == 0 && c.Audit.Retention == 0 && !c.Notifies && !c.Alerts.Refusals.Suspend {
+	if len(c.Audit.Ship) == 0 && c.Audit.Retention == 0 && !u.store.WroteNotable() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastPass)

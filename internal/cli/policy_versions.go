@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/author"
 	"github.com/lidgate/lidgate/internal/gate"
 	"github.com/lidgate/lidgate/internal/open"
 	"github.com/lidgate/lidgate/internal/policy"
@@ -25,6 +25,8 @@ func init() {
 	register("policy", historyCommand)
 	register("policy", rollbackCommand)
 }
+
+const unchanged = "\nthe old policy stays in force"
 
 func addHistoryFlags(cmd *cobra.Command) {
 	addPolicyFlag(cmd)
@@ -75,7 +77,7 @@ func applyCommand() *cobra.Command {
 			return withOwnStore(cmd, func(ctx context.Context, s *store.Store) error {
 				p, err := provenPolicy(cmd, s, args)
 				if err != nil {
-					return fmt.Errorf("%w\nthe old policy stays in force", err)
+					return fmt.Errorf("%w%s", err, unchanged)
 				}
 				names, err := historyNames(cmd, s, p.Bundle.Root)
 				if err != nil {
@@ -112,25 +114,11 @@ func provenPolicy(cmd *cobra.Command, s *store.Store, args []string) (*policy.Po
 		return nil, err
 	}
 	g.Close()
-	return found.Policy, runPolicyTests(cmd, found.Policy)
-}
-
-// runPolicyTests is `lidgate test` on the files that p lists, with its report on standard error.
-func runPolicyTests(cmd *cobra.Command, p *policy.Policy) error {
-	if len(p.Tests) == 0 {
-		return nil
+	report, err := author.RunTests(cmd.Context(), found.Policy, found.Tests)
+	if err != nil && report != nil {
+		return nil, exitError{status: exitRefused, err: fmt.Errorf("%w%s", err, unchanged)}
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	args := append([]string{"test", "--policy", p.Bundle.Root}, p.Tests...)
-	test := exec.CommandContext(cmd.Context(), self, args...)
-	test.Stdout, test.Stderr = os.Stderr, os.Stderr
-	if test.Run() != nil {
-		return exitError{status: exitRefused, err: errors.New("the policy's tests failed, so the old policy stays in force")}
-	}
-	return nil
+	return found.Policy, err
 }
 
 func printApplied(cmd *cobra.Command, applied []versions.Applied, err error) error {

@@ -157,7 +157,7 @@ func following(ctx context.Context, found *Found, s *store.Store, o *Options) (_
 	g.OnClose(follower.Start(g.Local))
 	g.OnClose(audit.Start(s, func() audit.Config {
 		p := g.Local.Policy()
-		return audit.Config{Audit: p.Audit, Alerts: p.Alerts, Notifies: len(p.Notify) > 0}
+		return audit.Config{Audit: p.Audit, Alerts: p.Alerts}
 	}, o.Warn))
 	return g, nil
 }

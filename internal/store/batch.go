@@ -46,6 +46,7 @@ func (s *Store) Append(r *action.Record) error {
 	if err != nil {
 		return err
 	}
+	s.notice(e)
 	b := &s.batch
 	b.mu.Lock()
 	if err := b.refusal(); err != nil {

@@ -101,6 +101,17 @@ func (f *Filter) where() *where {
 	return w
 }
 
+func (s *Store) notice(entries ...entry) {
+	for i := range entries {
+		if e := &entries[i]; e.verdict == "deny" || e.verdict == "ask" || e.risk >= "L3" || e.kind == "alert" {
+			s.notable.Store(true)
+		}
+	}
+}
+
+// WroteNotable reports whether this process has written a record that Filter.Notable selects.
+func (s *Store) WroteNotable() bool { return s.notable.Load() }
+
 // settle puts on the chain what can be put there. A store that cannot be written can still be read.
 func (s *Store) settle(ctx context.Context) {
 	_ = s.flush(ctx, false)
@@ -250,6 +261,9 @@ func (s *Store) totals(ctx context.Context, f Filter, key, order string, fields 
 	}
 	w := f.where()
 	w.add("verdict <> ''")
+	if f.Kind == "" && key != "kind" { // these are events, and no actions
+		w.add("kind not in ('session', 'token', 'policy', 'kill', 'result', 'evidence', 'approval', 'shadow')")
+	}
 	return list(s.View(ctx).db, fields,
 		"select "+key+", verdict, cast(sum(n) as int8) from records"+w.String()+" group by 1, 2 order by "+order+limit(f.Limit), w.args...)
 }

@@ -20,7 +20,14 @@ func (p privateFiles) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs.
 		_ = createPrivate(name.String())
 		_ = createPrivate(strings.TrimSuffix(name.String(), "-wal") + "-shm")
 	}
-	return p.VFSFilename.OpenFilename(name, flags)
+	file, opened, err := p.VFSFilename.OpenFilename(name, flags)
+	// A store that cannot be written can still be read, and each write then says what is wrong.
+	if err != nil && flags&(vfs.OPEN_MAIN_DB|vfs.OPEN_WAL) != 0 {
+		if file, opened, again := p.VFSFilename.OpenFilename(name, flags&^(vfs.OPEN_READWRITE|vfs.OPEN_CREATE)|vfs.OPEN_READONLY); again == nil {
+			return file, opened, nil
+		}
+	}
+	return file, opened, err
 }
 
 var registerPrivateFiles = sync.OnceFunc(func() {

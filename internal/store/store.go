@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -41,6 +42,8 @@ type Store struct {
 	engine engine
 	batch  batch
 	sealer *sealer // nil where a record is sealed as it is written
+	// notable says that this process has written a record which Filter.Notable selects.
+	notable atomic.Bool
 }
 
 // View reads the store. Its lookups return ErrNotFound for what is not there.
@@ -98,7 +101,9 @@ func (s *Store) commit(ctx context.Context, alone bool, fn func(*Tx) error) erro
 	riders := s.batch.board()
 	err := s.engine.commit(ctx, alone, func(tx *Tx) error {
 		tx.records = append(tx.records, riders...)
-		return fn(tx)
+		err := fn(tx)
+		s.notice(tx.records...)
+		return err
 	})
 	s.alight(riders, err)
 	if err == nil {
