@@ -179,7 +179,7 @@ func needsRestart(old, next *policy.Policy) (sections []string) {
 }
 
 func setUp(p *policy.Policy, roles []string) map[string][]any {
-	all := map[string][]any{"sandbox": {p.Sandbox}, "secrets": {p.Secrets}, "servers": {p.Servers}}
+	all := map[string][]any{"sandbox": {p.Sandbox}, "secrets (their names)": {slices.Sorted(maps.Keys(p.Secrets))}, "servers": {p.Servers}}
 	for _, role := range roles {
 		v, err := p.View(role)
 		if err != nil { // the role is new, or gone
@@ -192,7 +192,7 @@ func setUp(p *policy.Policy, roles []string) map[string][]any {
 		slices.Sort(mounts)
 		for section, value := range map[string]any{
 			"filesystem (mounts)": mounts, "execution.env": v.Env, "execution (whether commands are checked)": v.RestrictsCommands(),
-			"network.hosts": v.Hosts, "network.ca_files": v.CAFiles,
+			"limits (quotas)": []any{v.Limits.Processes, v.Limits.Memory, v.Limits.CPU, v.Limits.CPUTime, v.Limits.TempSpace},
 		} {
 			all[section] = append(all[section], value)
 		}

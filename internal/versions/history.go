@@ -79,9 +79,9 @@ func (e *entry) load(onDisk *policy.Policy) (*policy.Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("version %d of the policy does not load: %w", e.N, err)
 	}
-	files := maps.Clone(onDisk.Bundle.Files)
-	maps.Copy(files, p.Bundle.Files)
-	p.Bundle.Files = files
+	// The file that it was applied from is never read again, and to lock one more file would end a running sandbox.
+	delete(p.Bundle.Files, p.Bundle.Root)
+	maps.Copy(p.Bundle.Files, onDisk.Bundle.Files)
 	return p, nil
 }
 

@@ -150,7 +150,9 @@ func (r *replica) decide(token, tool, args string) (v action.Verdict) {
 	return v
 }
 
-func (r *replica) allows(token, tool string) bool { return r.decide(token, tool, "").Verdict == action.Allow }
+func (r *replica) allows(token, tool string) bool {
+	return r.decide(token, tool, "").Verdict == action.Allow
+}
 
 // recorded returns the ids in the output of `lidgate log --json`.
 func recorded(lines string) map[string]bool {
