@@ -58,7 +58,9 @@ func (w *world) post(url, method, params string, header ...string) (int, string,
 func TestWhoIsLetInOverHTTP(t *testing.T) {
 	w := newWorld(t, one+"rules: [{role: clerk, tools: [{name: echo, action: allow}]}]")
 	url := w.listen("--origin", "https://app.example.com")
-	issue := func(args ...string) string { return "Bearer " + w.lidgate(append([]string{"token", "issue"}, args...)...) }
+	issue := func(args ...string) string {
+		return "Bearer " + w.lidgate(append([]string{"token", "issue"}, args...)...)
+	}
 	clerk, guest := issue("--agent", "a", "--role", "clerk"), issue("--agent", "b", "--role", "guest")
 	_, session, _ := w.post(url, "initialize", hello, "Authorization", clerk)
 	call, big := toolCall("echo", "{}"), toolCall("echo", `{"a":"`+strings.Repeat("x", action.MaxMessage)+`"}`)
