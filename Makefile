@@ -32,6 +32,8 @@ lint:
 	cd bench && golangci-lint run ./...
 	ruff check .
 	cd clients/python && mypy
+	for script in examples/*/run; do MYPYPATH=examples mypy --strict --scripts-are-modules $$script || exit; done
+	mypy --strict $$(git ls-files 'examples/*.py')
 
 bench: build $(MODULES) bench/node_modules
 	cd bench && go test -trimpath -run '^$$' -bench '$(or $(BENCH),.)' -timeout 60m . | tee ../bin/bench.txt | go run ./table

@@ -117,6 +117,12 @@ func TestSQLSources(t *testing.T) {
 		return func(t *testing.T) string {
 			source := url(t)
 			db, _, _ := data.Connect(source)
+			if strings.HasPrefix(source, "mysql") {
+				db.Exec("create database tracker")
+				db.Close()
+				source += "tracker"
+				db, _, _ = data.Connect(source)
+			}
 			fill(t, db)
 			return source
 		}

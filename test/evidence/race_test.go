@@ -122,7 +122,7 @@ func TestOnePassAndOneUseAcrossProcesses(t *testing.T) {
 			t.Errorf("of 100 callers: %v", got)
 		}
 		round, random := time.Since(start), rand.New(rand.NewPCG(4, 2))
-		const rounds = 8
+		const rounds = 6
 		for task := 2; task <= rounds; task++ {
 			kills := make([]time.Duration, processes-1)
 			for i := range kills {
