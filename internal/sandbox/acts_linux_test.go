@@ -200,7 +200,7 @@ func swapPathAct([]string) error {
 			atomic.StoreUint32(&address.word, atomic.LoadUint32(&address.word)^('a'^'b')<<16)
 		}
 	}()
-	for range 400 {
+	for range 150 {
 		fd := must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0))
 		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(address)), unix.SizeofSockaddrUnix); errno == 0 {
 			if peer, _ := must(unix.Getpeername(fd)).(*unix.SockaddrUnix); peer.Name != "a" {

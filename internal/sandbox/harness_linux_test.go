@@ -56,7 +56,7 @@ func system(argv []string, mounts ...Mount) Spec {
 	for _, dir := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives"} {
 		base = append(base, Mount{Path: dir, Optional: true})
 	}
-	return Spec{Argv: argv, Env: []string{"PATH=/usr/bin:/bin"}, Mounts: append(base, mounts...)}
+	return Spec{Argv: argv, Env: []string{"PATH=/usr/bin:/bin", "GORACE=atexit_sleep_ms=0"}, Mounts: append(base, mounts...)}
 }
 
 // workspace makes a folder of files.

@@ -42,7 +42,7 @@ func startInit(first *batch) (*initProcess, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot prepare the sandbox: %w", err)
 	}
-	p := &initProcess{task: &task{init: state}, state: state}
+	p := &initProcess{task: newTask(nil, state), state: state}
 	p.submit(first)
 	withSignalsBlocked(func() {
 		p.pid = p.task.clone(unix.CLONE_NEWUSER|unix.CLONE_NEWPID|unix.CLONE_PIDFD, uintptr(unsafe.Pointer(&p.pidfd)))

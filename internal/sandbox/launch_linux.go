@@ -205,7 +205,7 @@ func (s *Sandbox) launch(l *launch) (err error) {
 	var b batch
 	b.doing("start the command", "")
 	spawn := b.add(sysSpawn)
-	b.calls[spawn].spawn, b.calls[spawn].tolerate = &task{calls: l.calls}, anyErrno
+	b.calls[spawn].spawn, b.calls[spawn].tolerate = newTask(l.calls, nil), anyErrno
 	b.raise(s.init.state.filtered) // for a launch that fails before its filter
 	s.job.catchSignals()
 	_, _ = unix.Read(int(s.init.state.filtered), make([]byte, 8)) // an earlier attempt raised it

@@ -32,6 +32,8 @@ type Sandbox struct {
 	command int
 	// byTrace says that calls are caught by ptrace, for want of a seccomp listener.
 	byTrace bool
+	// traceEnded is nil unless there is a tracer.
+	traceEnded chan struct{}
 
 	// ended is closed when exit and failure are final.
 	ended   chan struct{}
@@ -167,6 +169,9 @@ func (s *Sandbox) supervise() {
 	}
 	s.job.finish()
 	s.masks.drain()
+	if s.traceEnded != nil {
+		<-s.traceEnded
+	}
 	s.exit = Exit{Status: status.ExitStatus()}
 	if status.Signaled() {
 		s.exit = Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}

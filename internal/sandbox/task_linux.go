@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"reflect"
 	"syscall"
 	"unsafe"
 
@@ -20,6 +21,7 @@ type task struct {
 	calls []call
 	// init is nil for the command.
 	init  *initState
+	entry uintptr
 	stack [2048]uintptr
 }
 
@@ -51,10 +53,13 @@ type initState struct {
 // sysSpawn is a call that starts the task in its spawn field and waits for its exec or exit.
 const sysSpawn = ^uintptr(0)
 
-// rawClone is clone(2). The child runs taskMain(arg) on stack. A failure is a negative errno.
-func rawClone(flags, stack, arg, pidfd uintptr) (result int)
+// rawClone is clone(2). A failure is a negative errno. The child calls entry(arg) on stack, by
+// Go's register convention: the wrapper for the other convention may call into the runtime.
+func rawClone(flags, stack, entry, arg, pidfd uintptr) (result int)
 
-var _ = taskMain // only assembly calls it
+func newTask(calls []call, init *initState) *task {
+	return &task{calls: calls, init: init, entry: reflect.ValueOf(taskMain).Pointer()}
+}
 
 // clone starts t.
 //
@@ -63,7 +68,7 @@ var _ = taskMain // only assembly calls it
 //go:nocheckptr
 func (t *task) clone(flags, pidfd uintptr) int {
 	top := uintptr(unsafe.Pointer(&t.stack[len(t.stack)-8])) &^ 15
-	return rawClone(flags|unix.CLONE_VM|unix.CLONE_FILES|uintptr(unix.SIGCHLD), top, uintptr(unsafe.Pointer(t)), pidfd)
+	return rawClone(flags|unix.CLONE_VM|unix.CLONE_FILES|uintptr(unix.SIGCHLD), top, t.entry, uintptr(unsafe.Pointer(t)), pidfd)
 }
 
 //go:nosplit

@@ -61,6 +61,7 @@ func startTracer(s *Sandbox) error {
 	if err := <-attached; err != nil {
 		return fmt.Errorf("cannot trace the sandbox's commands: %w\n\thint: this needs kernel.yama.ptrace_scope below 3, and no debugger following lidgate's children", err)
 	}
+	s.traceEnded = t.gone
 	return nil
 }
 
@@ -154,7 +155,7 @@ func (t *tracer) setImage(tid thread, image *Process) {
 }
 
 func (t *tracer) forked(parent thread) {
-	if message, err := unix.PtraceGetEventMsg(int(parent)); err == nil {
+	if message, err := unix.PtraceGetEventMsg(int(parent)); err == nil && isTracee(thread(message)) {
 		t.announce(thread(message), t.tracee(parent).image)
 	}
 	if int(parent) == t.box.init.pid {
@@ -163,6 +164,12 @@ func (t *tracer) forked(parent thread) {
 		return
 	}
 	resume(parent, 0)
+}
+
+// isTracee is false for a child that was killed and collected before its parent reported it.
+// A record of that one would never be dropped, and would pass to the next thread with its id.
+func isTracee(tid thread) bool {
+	return unix.Waitid(unix.P_PID, int(tid), nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WCLONE|unix.WNOTHREAD, nil) == nil
 }
 
 func (t *tracer) announce(tid thread, image *Process) {
