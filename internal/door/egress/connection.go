@@ -158,10 +158,14 @@ func (c *connection) carry() {
 	c.to.named, c.tunneled = v.Route.Named, !inspect
 	c.signs = slices.Contains(v.Route.Secrets, sshAgent)
 	c.mu.Unlock()
-	if !inspect {
+	switch {
+	case !inspect && (v.Route.Named || !v.Route.Sniff):
 		c.tunnel(v.Route.Sniff)
-	} else if c.establish() {
+	case !c.establish():
+	case inspect:
 		c.inspect(v.Route.Named && v.Route.Upstream == "")
+	default:
+		c.listenFirst()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 const (
 	// A client that says nothing for this long waits for the server, so it does not speak HTTP.
 	inspectedSilence = 15 * time.Second
+	sniffedSilence   = 2 * time.Second
 	refusedSilence   = 3 * time.Second
 	// probeTimeout bounds the wait to learn which HTTP a server speaks.
 	probeTimeout = 5 * time.Second
@@ -26,6 +27,9 @@ const notHTTP = "rules on requests cover this endpoint, so it must be spoken to 
 // inspect serves a connection on which each request is an action. With probe, the server may be
 // reached before the first request, since its name is the policy's and carries no data.
 func (c *connection) inspect(probe bool) {
+	c.mu.Lock()
+	c.tunneled = false
+	c.mu.Unlock()
 	client, wait := c.client, inspectedSilence
 	if c.refusal != nil {
 		wait = refusedSilence

@@ -115,6 +115,20 @@ func TestASecretInAWebSocketIsReplaced(t *testing.T) {
 	talk(t, ws)
 }
 
+func TestAProvidersTrafficGoesToItsUpstreamWithoutItsSecret(t *testing.T) {
+	local := lidtest.Site(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.URL.Path, " ")
+		locate(w, r)
+	}))
+	for base, want := range map[string]string{"": "/v1/models []", "/v1": "/v1/models []", "/local/": "/local/v1/models []"} {
+		r := newRig(t, lidtest.Site(t, mirror, "http/1.1"), fmt.Sprintf("%s\nproviders: {'api.test:PORT': {upstream: 'http://127.0.0.1:%d%s'}}", withSecret, local, base), "KEY="+realKey)
+		for _, version := range append(versions, "either") {
+			r.client = r.speaking(version)
+			r.expect(200, want, "GET https://api.test/v1/models", "", "X-Api-Key: "+r.Placeholders()["KEY"])
+		}
+	}
+}
+
 func TestModelCallsAreSettled(t *testing.T) {
 	const usage = `"usage":{"prompt_tokens":10,"completion_tokens":5}`
 	handler := func(w http.ResponseWriter, r *http.Request) {

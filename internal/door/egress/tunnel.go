@@ -12,16 +12,53 @@ import (
 // tunnel carries a connection of any protocol, whichever side speaks first. With sniff, one that
 // turns out to be HTTP is inspected instead, so that a rate limit counts its requests.
 func (c *connection) tunnel(sniff bool) {
-	conn, err := c.dialer.Load().dial(c.ctx, c.to)
+	conn, err := c.reach(c.ctx, c.to)
 	if err != nil {
 		c.turnAway(c.unreached(c.connect(), err))
 		return
 	}
 	if !c.establish() {
-		_ = conn.Close()
 		return
 	}
-	c.join(c.hold(conn), sniff)
+	c.join(asStream(conn), sniff)
+}
+
+// listenFirst is tunnel with sniff, for a name that the agent chose. Looking it up could carry data
+// out, so the server is not reached until a request, or the connection as a whole, is allowed.
+func (c *connection) listenFirst() {
+	var g greeting
+	_ = c.client.SetReadDeadline(time.Now().Add(sniffedSilence))
+	err := c.client.peek(1)
+	if _ = c.client.SetReadDeadline(time.Time{}); err == nil {
+		g = greet(c.client)
+	}
+	switch {
+	case g.http:
+		c.inspect(false)
+	case c.mayHideHTTP(g):
+		c.within(c.listenFirst)
+	case c.refusal != nil:
+		c.turnAway(c.refusal)
+	default:
+		if v := c.judgeConnection(true); v.Runs() {
+			c.tunnel(false)
+		} else {
+			c.turnAway(refusing(v))
+		}
+	}
+}
+
+func (c *connection) mayHideHTTP(g greeting) bool {
+	return g.unsaid && !c.to.tls && !slices.Contains(otherTLSPorts[:], c.to.port)
+}
+
+// within runs serve on the client's decrypted stream.
+func (c *connection) within(serve func()) {
+	if client := c.decrypt(false); client != nil {
+		defer func() { _ = client.Close() }()
+		c.client, c.to.tls = asStream(client), true
+		serve()
+	}
 }
 
 func (c *connection) join(server *stream, sniff bool) {
@@ -88,10 +125,10 @@ func (t *tunnel) pourUp() {
 		}
 	case t.sniff && g.http && t.takeBack():
 		t.mu.Lock()
-		t.tunneled, t.early = false, &earlyConn{Conn: t.server, secured: t.to.tls}
+		t.early = &earlyConn{Conn: t.server, secured: t.to.tls}
 		t.mu.Unlock()
 		t.inspect(true)
-	case t.sniff && g.unsaid && !t.to.tls && !slices.Contains(otherTLSPorts[:], t.to.port) && t.takeBack():
+	case t.sniff && t.mayHideHTTP(g) && t.takeBack():
 		t.lookInside()
 	case t.open():
 		if pour(t.server, t.client) != nil { // the server's last words may still be on their way
@@ -116,11 +153,7 @@ func (t *tunnel) lookInside() {
 		t.turnAway(t.unreached(t.connect(), err))
 		return
 	}
-	if client := t.decrypt(false); client != nil {
-		defer func() { _ = client.Close() }()
-		t.client, t.to.tls = asStream(client), true
-		t.join(asStream(server), true)
-	}
+	t.within(func() { t.join(asStream(server), true) })
 }
 
 func (t *tunnel) objection(g greeting) string {

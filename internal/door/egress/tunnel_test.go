@@ -3,12 +3,14 @@ package egress
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -120,6 +122,39 @@ func TestARateLetsOtherProtocolsUseTLS(t *testing.T) {
 	}
 	if got := r.say(r.dialTLS("api.test", "api.test"), ""); got != "" {
 		t.Errorf("a third connection got %q", got)
+	}
+}
+
+// Under a rate, the gate lets a connection in before it knows what will be asked of it.
+func TestANameIsNotLookedUpBeforeItsVerdict(t *testing.T) {
+	site := lidtest.Site(t, mirror, "h2", "http/1.1")
+	var lookups atomic.Int32
+	start := func(rest string) *rig {
+		r := newRig(t, site, "  rate_limit: {per_hour: 99}\n"+rest)
+		r.dialer.Load().lookup = func(context.Context, string, string) ([]netip.Addr, error) {
+			lookups.Add(1)
+			return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+		}
+		return r
+	}
+	for rest, want := range map[string]struct {
+		reason  string
+		lookups int32
+	}{
+		"otherwise: ask\napprovals: {wait: 10ms}":   {"approv", 0},
+		"  allowed_endpoints: ['*.wild.test:PORT']": {"loopback address", 4},
+	} {
+		lookups.Store(0)
+		r := start(rest)
+		for _, version := range versions {
+			r.client = r.speaking(version)
+			r.expect(403, want.reason, "GET https://data.wild.test/", "")
+		}
+		r.say(r.dial("data.wild.test"), "SSH-2.0-x\r\n", want.reason)
+		r.say(r.dialTLS("data.wild.test", "data.wild.test"), "SSH-2.0-x\r\n", want.reason)
+		if lookups.Load() != want.lookups {
+			t.Errorf("%s: %d lookups, want %d", rest, lookups.Load(), want.lookups)
+		}
 	}
 }
 
