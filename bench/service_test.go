@@ -23,12 +23,14 @@ import (
 const (
 	serviceRules   = 100
 	serviceClients = 32
-	serviceRounds  = 5
+	serviceRounds  = 3
+	// serviceCalls, for each client and round, makes the one batch of records that ends after a turn count for little.
+	serviceCalls = 1500
 )
 
 // BenchmarkService loads `lidgate serve` and `opa run --server` in turn with the same allowed call,
 // under the same rules. Lidgate checks a token and audits each call. OPA does neither, and logs
-// only errors. An op is one request to each.
+// only errors.
 func BenchmarkService(b *testing.B) {
 	dir := b.TempDir()
 	lidtest.WriteFiles(b, dir, servicePolicies())
@@ -38,17 +40,57 @@ func BenchmarkService(b *testing.B) {
 		clients int
 	}{{"busy", serviceClients}, {"one-client", 1}} {
 		b.Run(c.name, func(b *testing.B) {
-			var took [2]time.Duration
-			each := max(b.N/serviceRounds, 1)
-			for range serviceRounds {
-				took[0] += ours.load(b, c.clients, each)
-				took[1] += theirs.load(b, c.clients, each)
-			}
-			b.ReportMetric(float64(each*serviceRounds)/took[0].Seconds(), "lidgate-req/s")
-			b.ReportMetric(float64(each*serviceRounds)/took[1].Seconds(), "opa-req/s")
-			b.ReportMetric(took[1].Seconds()/took[0].Seconds(), "x-opa")
+			lidgate, opa := compareLoads(b, ours, theirs, c.clients)
+			b.ReportMetric(lidgate, "lidgate-req/s")
+			b.ReportMetric(opa, "opa-req/s")
+			b.ReportMetric(lidgate/opa, "x-opa")
 		})
 	}
+}
+
+// BenchmarkServiceWhileHeld compares a service that holds 1,000 calls for approval with one that holds none.
+func BenchmarkServiceWhileHeld(b *testing.B) {
+	var services [2]*loadTarget
+	var dir string
+	for i := range services {
+		dir = b.TempDir()
+		lidtest.WriteFiles(b, dir, servicePolicies())
+		services[i] = startLidgateService(b, dir)
+	}
+	const held = 1000
+	head, _, _ := bytes.Cut(services[1].requests[0], []byte("Content-Length"))
+	for i := range held {
+		conn, err := net.Dial("tcp", services[1].address)
+		if err != nil {
+			b.Fatal(err)
+		}
+		defer conn.Close()
+		body := fmt.Sprintf(`{"tool":"refund","args":{"order":%d}}`, i)
+		_, _ = fmt.Fprintf(conn, "%sContent-Length: %d\r\n\r\n%s", head, len(body), body)
+	}
+	for limit := time.Now().Add(time.Minute); ; time.Sleep(200 * time.Millisecond) {
+		if list, _ := lidgateIn(b, dir, "approvals", "--json").Output(); bytes.Count(list, []byte("\n")) == held {
+			break
+		} else if time.Now().After(limit) {
+			b.Fatal("the calls were not all held")
+		}
+	}
+	b.Run("busy", func(b *testing.B) {
+		none, thousand := compareLoads(b, services[0], services[1], serviceClients)
+		b.ReportMetric(thousand/none, "x-none-held")
+	})
+}
+
+// compareLoads returns the requests a second of two servers that are loaded in turn.
+func compareLoads(b *testing.B, one, other *loadTarget, clients int) (float64, float64) {
+	var took [2]time.Duration
+	each, rounds := max(clients, 4)*serviceCalls, serviceRounds*b.N
+	for range rounds {
+		took[0] += one.load(b, clients, each)
+		took[1] += other.load(b, clients, each)
+	}
+	n := float64(each * rounds)
+	return n / took[0].Seconds(), n / took[1].Seconds()
 }
 
 func servicePolicies() map[string]string {
@@ -57,20 +99,24 @@ func servicePolicies() map[string]string {
 		ours += fmt.Sprintf("  - {role: role%d, tools: [{name: tool%d, action: allow, when: args.amount < 100}]}\n", i%10, i)
 		theirs += fmt.Sprintf("allow if {\n\tinput.role == \"role%d\"\n\tinput.tool == \"tool%d\"\n\tinput.args.amount < 100\n}\n", i%10, i)
 	}
+	ours += "  - tools: [{name: refund, action: ask}]\napprovals: {wait: 1h, max_pending: 1000}\n"
 	return map[string]string{"policy.yaml": ours, "policy.rego": theirs}
 }
 
+func lidgateIn(b *testing.B, dir string, args ...string) *exec.Cmd {
+	cmd := exec.Command(lidtest.Binary(b), args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "LIDGATE_HOME="+filepath.Join(dir, "state"))
+	return cmd
+}
+
 func startLidgateService(b *testing.B, dir string) *loadTarget {
-	lidgate := func(args ...string) *exec.Cmd {
-		cmd := exec.Command(lidtest.Binary(b), args...)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "LIDGATE_HOME="+filepath.Join(dir, "state"))
-		return cmd
-	}
-	token, err := lidgate("token", "issue", "--agent", "bench", "--role", "role7").Output()
+	token, err := lidgateIn(b, dir, "token", "issue", "--agent", "bench", "--role", "role7").Output()
 	if err != nil {
 		b.Fatal(err)
 	}
-	t := startTarget(b, func(address string) *exec.Cmd { return lidgate("serve", "--policy", "policy.yaml", "--listen", address) })
+	t := startTarget(b, func(address string) *exec.Cmd {
+		return lidgateIn(b, dir, "serve", "--policy", "policy.yaml", "--listen", address)
+	})
 	t.prepare(b, "/v1/decide", "Authorization: Bearer "+strings.TrimSpace(string(token))+"\r\n",
 		`{"tool":"tool57","args":{"amount":%d}}`, `"verdict":"allow"`)
 	return t
@@ -104,7 +150,8 @@ func startTarget(b *testing.B, command func(address string) *exec.Cmd) *loadTarg
 	t := &loadTarget{address: l.Addr().String()}
 	_ = l.Close()
 	cmd := command(t.address)
-	cmd.Stderr = os.Stderr
+	var said bytes.Buffer
+	cmd.Stderr = &said
 	if err := cmd.Start(); err != nil {
 		b.Fatal(err)
 	}
@@ -115,7 +162,8 @@ func startTarget(b *testing.B, command func(address string) *exec.Cmd) *loadTarg
 			return t
 		}
 	}
-	b.Fatalf("%s did not start", cmd.Path)
+	_, _ = cmd.Process.Kill(), cmd.Wait()
+	b.Fatalf("%s did not start: %s", cmd.Path, &said)
 	return nil
 }
 
@@ -149,7 +197,9 @@ func (t *loadTarget) load(b *testing.B, clients, n int) time.Duration {
 		})
 	}
 	all.Wait()
-	return time.Since(start)
+	took := time.Since(start)
+	time.Sleep(150 * time.Millisecond) // a server's last writes must not fall in the other's turn
+	return took
 }
 
 // client speaks bare HTTP/1.1, as it shares the machine with the server that it measures.

@@ -85,7 +85,7 @@ type Registry struct {
 	cache atomic.Pointer[cache]
 }
 
-// cache maps secrets' hashes to principals. It is dropped whole, so nothing in it outlives until.
+// cache maps secrets to principals. It is dropped whole, so nothing in it outlives until.
 type cache struct {
 	until time.Time
 	sync.Map
@@ -176,8 +176,7 @@ func (r *Registry) authenticate(ctx context.Context, secret string, acting bool)
 		c = &cache{until: now.Add(cacheFor)}
 		r.cache.Store(c)
 	}
-	key := sha256.Sum256([]byte(secret))
-	if known, ok := c.Load(key); ok {
+	if known, ok := c.Load(secret); ok {
 		return known.(*Principal).live(now)
 	}
 	var p *Principal
@@ -194,7 +193,7 @@ func (r *Registry) authenticate(ctx context.Context, secret string, acting bool)
 		return nil, err
 	}
 	if !p.bearer {
-		c.Store(key, p)
+		c.Store(secret, p)
 	}
 	return p.live(now)
 }

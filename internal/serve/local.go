@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -31,7 +32,7 @@ func (l *Local) Call(ctx context.Context, method, path string, in, out any) erro
 	p, err := identity.Operator(), error(nil)
 	if l.token != "" {
 		if p, err = l.identities.Authenticate(ctx, l.token); err != nil {
-			return l.refusal(err)
+			return l.explain(err)
 		}
 	}
 	body, err := action.Encode(in)
@@ -53,12 +54,20 @@ func (l *Local) Call(ctx context.Context, method, path string, in, out any) erro
 		})
 	}
 	if mux.ServeHTTP(unheard{}, r); err != nil {
-		return l.refusal(err)
+		return l.explain(err)
 	}
 	if body, err = action.Encode(answer); err != nil {
 		return err
 	}
 	return json.Unmarshal(body, out)
+}
+
+// explain hides nothing of a store's failure, since the caller can read that store.
+func (l *Local) explain(err error) error {
+	if errors.Is(err, store.ErrUnavailable) {
+		return err
+	}
+	return l.refusal(err)
 }
 
 // unheard takes the mux's own answer to a path that has no route.

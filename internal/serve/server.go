@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -33,6 +34,11 @@ const (
 	grace = time.Second
 	// lastWords is how long those denials have to reach their callers.
 	lastWords = 10 * time.Second
+
+	headTimeout = 10 * time.Second
+	idleTimeout = 2 * time.Minute
+	// heapFloor keeps a small heap from being collected every thousand calls.
+	heapFloor = 32 << 20
 )
 
 // Config is what a service is made from.
@@ -136,11 +142,17 @@ func (s *Server) Serve(ctx context.Context) error {
 	gateway := (&mcp.Gateway{Gate: s.gate, Stderr: os.Stderr, Version: s.config.Version}).Handler(s.mcpUser)
 	server := &http.Server{
 		Handler: s.mux(s.routes(ctx, gateway)), BaseContext: func(net.Listener) context.Context { return calls },
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		ReadHeaderTimeout: headTimeout, ReadTimeout: idleTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
+	listener, drain := s.api, func(context.Context) {}
+	if s.config.TLSCert == "" {
+		l := newLane(calls, s.api, server.Handler, s.log)
+		listener, drain = l, l.drain
+	}
+	defer runtime.KeepAlive(make([]byte, heapFloor)) // never touched, so it takes no memory
 	group.Go(func() error {
-		if err := server.Serve(s.api); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
@@ -155,6 +167,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		defer time.AfterFunc(grace, func() { endCalls(action.ErrStopping); closeGateway() }).Stop()
 		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace+lastWords)
 		defer cancel()
+		defer drain(limit)
 		if server.Shutdown(limit) != nil {
 			return server.Close()
 		}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -30,6 +31,8 @@ type service struct {
 	// url is the address at which people reach the service, if the operator gave one.
 	url string
 	log *slog.Logger
+
+	failures, loggedAt atomic.Int64
 }
 
 func bearer(header string) string {
@@ -116,6 +119,9 @@ func (s *service) refusal(err error) error {
 		status = http.StatusNotFound
 	case errors.Is(err, store.ErrNotPending), errors.Is(err, store.ErrAlreadyVoted):
 		status = http.StatusConflict
+	case errors.Is(err, store.ErrUnavailable):
+		s.failed(err)
+		return api.Errorf(http.StatusServiceUnavailable, "the service cannot reach its store, so it denies")
 	default:
 		s.failed(err)
 		return err
@@ -123,9 +129,11 @@ func (s *service) refusal(err error) error {
 	return &api.Error{Status: status, Text: err.Error()}
 }
 
+// failed logs at most one error a second, as an outage fails every call.
 func (s *service) failed(err error) {
-	if s.log != nil {
-		s.log.Error("a request failed", "error", err)
+	s.failures.Add(1)
+	if now := time.Now().Unix(); s.log != nil && s.loggedAt.Swap(now) != now {
+		s.log.Error("a request failed", "error", err, "count", s.failures.Swap(0))
 	}
 }
 

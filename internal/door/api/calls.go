@@ -115,9 +115,6 @@ func (d *Door) finish(w http.ResponseWriter, r *http.Request, c *Caller) error {
 	if err := Read(r, &body); err != nil {
 		return err
 	}
-	if u := body.Usage; body.CostUSD < 0 || u != nil && min(u.Input, u.Output, u.CacheRead, u.CacheWrite) < 0 {
-		return Errorf(http.StatusBadRequest, "usage and cost_usd may not be negative")
-	}
 	if c.Inside {
 		body.Usage = nil
 	}

@@ -1,0 +1,121 @@
+package serve
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// start serves h with or without the lane, and returns its address.
+func start(tb testing.TB, h http.HandlerFunc, withLane bool) string {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	if withLane {
+		l = newLane(context.Background(), l, h, slog.New(slog.DiscardHandler))
+	}
+	server := &http.Server{Handler: h, ReadHeaderTimeout: time.Minute}
+	go func() { _ = server.Serve(l) }()
+	tb.Cleanup(func() { _ = server.Close() })
+	return l.Addr().String()
+}
+
+// exchange sends raw bytes and returns each answer's status and body.
+func exchange(address string, stream []byte) (answers []string) {
+	conn := must(net.Dial("tcp", address)).(*net.TCPConn)
+	defer conn.Close()
+	must(conn.Write(stream))
+	_ = conn.CloseWrite()
+	for in := bufio.NewReader(conn); ; {
+		answer, err := http.ReadResponse(in, nil)
+		if err != nil {
+			return answers
+		}
+		body, _ := io.ReadAll(answer.Body)
+		_ = answer.Body.Close()
+		answers = append(answers, fmt.Sprintf("%d %s", answer.StatusCode, body))
+	}
+}
+
+const decideLine = "POST /v1/decide HTTP/1.1\r\nHost: h\r\n"
+
+// The lane and net/http cut any stream into the same requests.
+func FuzzLaneAgreesWithNetHTTP(f *testing.F) {
+	const call = decideLine + "Authorization: Bearer t\r\nContent-Length: 2\r\n\r\n{}"
+	for _, stream := range []string{
+		call, call + call + call, call + "GET /healthz HTTP/1.1\r\nHost: h\r\n\r\n" + call,
+		call + "\r\n" + call,
+		decideLine + "Content-Length: 2\r\nConnection: close\r\n\r\n{}",
+		decideLine + "Content-Length: 2\r\nExpect: 100-continue\r\n\r\n{}" + call,
+		decideLine + "Transfer-Encoding: chunked\r\nContent-Length: 4\r\n\r\n2\r\n{}\r\n0\r\n\r\n" + call,
+		decideLine + "Transfer-Encoding : chunked\r\nContent-Length: 2\r\n\r\n{}",
+		decideLine + "Content-Length: 2\r\nContent-Length: 3\r\n\r\n{} ",
+		decideLine + "Content-Length: 2\n\n{}" + call,
+		decideLine + "Content-Length: 9\r\n\r\n{}",
+		decideLine + "Host: again\r\nContent-Length: 2\r\n\r\n{}",
+		"POST /v1/decide HTTP/1.1\r\nHost: a b\r\nContent-Length: 2\r\n\r\n{}",
+		"POST /v1/decide HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}",
+		call + decideLine + "Content-Length: 20000\r\n\r\n" + strings.Repeat("x", 20000) + call,
+		decideLine + "Content-Length: 16300\r\n\r\n" + strings.Repeat("x", 16300) + call,
+	} {
+		f.Add([]byte(stream))
+	}
+	echo := func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		w.WriteHeader(http.StatusAccepted)
+		_, _ = fmt.Fprintf(w, "%s %q %q %q %v", r.Method, r.URL.Path, r.Header["Authorization"], body, err != nil)
+	}
+	ours, theirs := start(f, echo, true), start(f, echo, false)
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		if got, want := exchange(ours, stream), exchange(theirs, stream); !slices.Equal(got, want) {
+			t.Errorf("for %.200q\n got %.200q\nwant %.200q", stream, got, want)
+		}
+	})
+}
+
+func TestAWaitingCallHearsOfAHangUp(t *testing.T) {
+	waiting, ended, release := make(chan bool), make(chan error), make(chan bool)
+	address := start(t, func(w http.ResponseWriter, r *http.Request) {
+		if _, ok := w.(laneWriter); !ok {
+			t.Error("the call was not the lane's")
+		}
+		done := r.Context().Done()
+		waiting <- true
+		select {
+		case <-done:
+		case <-release:
+		}
+		ended <- r.Context().Err()
+	}, true)
+	conn := must(net.Dial("tcp", address))
+	call := []byte(decideLine + "Content-Length: 2\r\n\r\n{}")
+	must(conn.Write(call))
+	<-waiting
+	release <- true
+	if err := <-ended; err != nil {
+		t.Fatalf("a call that was answered: %v", err)
+	}
+	if answer := make([]byte, 1024); !bytes.HasPrefix(answer[:must(conn.Read(answer))], []byte("HTTP/1.1 200 OK")) {
+		t.Fatalf("the answer was %q", answer)
+	}
+	must(conn.Write(call))
+	<-waiting
+	_ = conn.Close()
+	if err := <-ended; err == nil {
+		t.Error("the call outlasted its caller")
+	}
+}
