@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/lidgate/lidgate/internal/lidtest"
 )
@@ -98,11 +97,10 @@ func TestGitPushesOverSSHWithNoKeyInside(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = agent.Wait() })
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if _, err := os.Stat(keys + "/agent"); err == nil {
-			break
-		}
-	}
+	until(t, "the agent", func() bool {
+		_, err := os.Stat(keys + "/agent")
+		return err == nil
+	})
 	user := strings.TrimSpace(b.outside(`cd ` + keys + `; for key in host user; do ssh-keygen -qt ed25519 -N '' -f $key; done; ssh-add -q user
 		mkdir ~/.ssh; echo "[api.test]:PORT $(cat host.pub)" >~/.ssh/known_hosts; git init -q --bare r.git; id -un`))
 	b.run(`cd /tmp; git clone -q ssh://`+user+`@api.test:PORT`+keys+`/r.git clone
