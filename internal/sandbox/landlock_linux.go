@@ -72,7 +72,7 @@ func (r *ruleset) allow(v view, file string, rights uint64) {
 
 // allowTree gives each mount its rights.
 func (r *ruleset) allowTree(v view, t *tree) {
-	r.allow(v, "/", unix.LANDLOCK_ACCESS_FS_READ_DIR)
+	r.err = errors.Join(r.err, r.allowFD(int(v), unix.LANDLOCK_ACCESS_FS_READ_DIR))
 	r.allow(v, "/dev", unix.LANDLOCK_ACCESS_FS_READ_FILE)
 	for _, device := range [...]string{"null", "zero", "full", "random", "urandom", "tty", "console", "pts"} {
 		r.allow(v, "/dev/"+device, rightsChange)

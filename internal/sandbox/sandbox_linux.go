@@ -134,21 +134,28 @@ func (s *Sandbox) buildFiles(rules *ruleset, meanwhile func()) error {
 	if err := s.finishProc(b, rules); err != nil {
 		return err
 	}
-	b.pivot()
 	if err := s.init.runWhile(b, meanwhile); err != nil {
-		if errors.Is(err, unix.ELOOP) {
-			return fmt.Errorf("%w\n\thint: a folder in that path is a symbolic link; name its real path", err)
-		}
-		if errors.Is(err, unix.EACCES) && hostRoot() {
-			return fmt.Errorf("%w\n\thint: the sandbox has none of root's power over other users' files; run as their owner", err)
-		}
-		return err
+		return explainMount(err)
 	}
-	rules.allowTree(s.view, s.tree)
-	for _, socket := range s.sockets {
-		rules.allow(s.view, socket, rightsConnect)
+	var enter batch
+	enter.pivot()
+	err := s.init.runWhile(&enter, func() {
+		rules.allowTree(s.view, s.tree)
+		for _, socket := range s.sockets {
+			rules.allow(s.view, socket, rightsConnect)
+		}
+	})
+	return errors.Join(err, rules.err)
+}
+
+func explainMount(err error) error {
+	switch {
+	case errors.Is(err, unix.ELOOP):
+		return fmt.Errorf("%w\n\thint: a folder in that path is a symbolic link; name its real path", err)
+	case errors.Is(err, unix.EACCES) && hostRoot():
+		return fmt.Errorf("%w\n\thint: the sandbox has none of root's power over other users' files; run as their owner", err)
 	}
-	return rules.err
+	return err
 }
 
 // supervise follows the command until every process inside is dead.
