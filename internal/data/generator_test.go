@@ -60,7 +60,7 @@ var grammar = map[string][]string{
 		"id /* , ssn */", "id -- , ssn\n", "id --\r, ssn\n", "id /* /* */ , ssn -- */\n", "id --ssn\n", "id # , ssn\n", "id /*! , ssn */", "id /*M! , ssn */",
 		`'\', ssn, '\'`, `'\\', name`, `'a''', name`, "p:$a$ $$ $a$, phone", "p:E'\\'', ssn --'\n", "p:E'a'\n'\\'', ssn --'\n", "m:1.e(ssn)", "m:1e1ssn", "s:$a('), ssn --'\n",
 	},
-	"row": {"c", "to_jsonb(c)", "c::text", "(c).ssn", "(c).*", "row_to_json(c.*)", "c.to_jsonb", "json_agg(c)", "ROW(c.*)"},
+	"row": {"c", "to_jsonb(c)", "c::text", "(c).ssn", "(c).*", "row_to_json(c.*)", "c.to_jsonb", "json_agg(c ORDER BY c.id)", "ROW(c.*)"},
 	"value": {
 		"<column>", "<column>", "<column>", "<column>", "upper(<column>)", "length(<column>)", "substr(<column>, 8, 9)", "coalesce(<column>, <column>)",
 		"CAST(<column> AS char(30))", "CASE WHEN <condition> THEN 1 ELSE 0 END", "(<one>)", "<failing>",
@@ -81,7 +81,8 @@ var grammar = map[string][]string{
 		"UPDATE <target> SET <name> = <new> WHERE <condition><returning>", "UPDATE <target> SET <name> = <new><returning>",
 		"DELETE FROM <target> WHERE <condition><returning>", "DELETE FROM <target><returning>",
 		"INSERT INTO products (id, name) SELECT id + 100, <value> FROM <source><returning>",
-		"INSERT INTO customers (id, name) VALUES (50, 'new'), (51, (<one>))<returning>",
+		// The subquery is in the first row: in a later one, MariaDB may or may not see the rows before it.
+		"INSERT INTO customers (id, name) VALUES (50, (<one>)), (51, 'new')<returning>",
 		"INSERT INTO customers (id, name, tenant) VALUES (50, 'new', <new>)<returning>",
 		"INSERT INTO orders (id, tenant) SELECT 60, <new>", "UPDATE products SET name = (<one>)",
 		"p:UPDATE customers c SET city = 'x' FROM <table> o WHERE c.id = o.id AND <condition><returning>",

@@ -189,14 +189,15 @@ func (s shop) generated(t *testing.T) {
 	g := generator{rand.New(rand.NewPCG(*seed, 0)), dialect}
 	file := fromDDL(t, dialect, shopDDL)
 	live := open(t, data.Source{Dialect: dialect, URL: s.a.url})
+	stale := fromDDL(t, dialect, strings.NewReplacer(", ssn varchar(40)", "", ", note varchar(40)", "", ", ssn AS code", "").Replace(shopDDL))
 	none := open(t, data.Source{Dialect: dialect})
 	others := s.a.run(t, "SELECT 1", true).others
 	counts := map[string]int{}
 	for i := range *draws {
 		text := g.expand("<statement>", 0)
-		db, grants := []*data.Database{file, live, file, none}[i%4], shopGrants()
-		if db == none {
-			grants = grants[:3] // with no schema, nothing says that the views are views
+		db, grants := []*data.Database{file, live, stale, none}[i%4], shopGrants()
+		if db == none || db == stale {
+			grants = grants[:3] // what the views read is not known
 		}
 		j := data.Statement(t.Context(), db, text, grants, 0)
 		writes := j.Effect != action.Reads

@@ -231,6 +231,7 @@ func (f *fromList) joinKeys(src *source, left, right *relation) []string {
 	if !src.natural {
 		return src.using
 	}
+	reachMore(left, right)
 	if left.open || right.open {
 		f.useAll(left, Use{pos: nowhere})
 		f.useAll(right, Use{pos: nowhere})

@@ -76,6 +76,9 @@ func (r *resolver) lookup(s *scope, path []string) (matches []match) {
 		}
 		found := r.among(relations, name)
 		sure := len(found) > 0 && found[0].column != nil
+		if !sure && lower(name) != "true" && lower(name) != "false" {
+			reachMore(relations...)
+		}
 		if !sure && len(path) == 1 {
 			for _, c := range r.columnsNamed(s.aliases, name) {
 				found, sure = append(found, match{column: c}), true
@@ -89,6 +92,16 @@ func (r *resolver) lookup(s *scope, path []string) (matches []match) {
 		}
 	}
 	return matches
+}
+
+func reachMore(relations ...*relation) {
+	for _, rel := range relations {
+		for _, member := range rel.members {
+			if member.ref != nil && !member.open {
+				member.ref.mayReachMore = true
+			}
+		}
+	}
 }
 
 func (r *resolver) named(s *scope, name string) (found []*relation) {
@@ -225,6 +238,7 @@ func (r *resolver) wholeRow(s *scope, e *expr, maybeColumn bool) bool {
 		return false
 	}
 	relations := r.rows(s, e.path)
+	reachMore(relations...)
 	for _, rel := range relations {
 		e.reads = append(e.reads, r.useAll(rel, Use{pos: nowhere})...)
 	}

@@ -94,6 +94,8 @@ type Ref struct {
 	writer *query
 	// groupedAt is the place of a GROUP BY term, when the terms hold the table's primary key.
 	groupedAt int
+	// mayReachMore is set when a column that the schema does not list would be read if it existed.
+	mayReachMore bool
 }
 
 // Writes reports whether the table or its definition is changed.

@@ -22,6 +22,8 @@ func (w *rewriter) table(ref *Ref) {
 	case ref.writer != nil:
 		w.target(ref, g)
 	case ref.Opaque:
+	case g.Hides != nil && ref.mayReachMore: // the table may have gained a column since the schema was read
+		w.substitute(ref, g, from)
 	case from != "" || g.Rows != nil || w.mayCallOnRow(ref, g) || slices.ContainsFunc(ref.Uses, func(u Use) bool { return g.masks(u.Column) || g.Masks != nil && u.Column == All }):
 		w.substitute(ref, g, from)
 	}
