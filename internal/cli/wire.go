@@ -92,13 +92,24 @@ func openOptions(cmd *cobra.Command) open.Options {
 
 func openStore(cmd *cobra.Command) (*store.Store, error) { return open.Store(openOptions(cmd)) }
 
-// confirmPolicy is open.Options.Confirm for a command that a person types.
-func confirmPolicy(found *open.Found) bool {
-	if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stderr.Fd())) {
+func atTerminal() bool {
+	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
+}
+
+// confirm asks the user at the terminal. With no terminal the answer is no.
+func confirm(question string) bool {
+	if !atTerminal() {
 		return false
 	}
-	showPolicy(os.Stderr, found.Policy)
-	fmt.Fprint(os.Stderr, "This policy is new or has changed. Enforce it from now on? [y/N] ")
+	fmt.Fprint(os.Stderr, question+" [y/N] ")
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
 	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}
+
+// confirmPolicy is open.Options.Confirm for a command that a person types.
+func confirmPolicy(found *open.Found) bool {
+	if atTerminal() {
+		showPolicy(os.Stderr, found.Policy)
+	}
+	return confirm("This policy is new or has changed. Enforce it from now on?")
 }

@@ -84,7 +84,10 @@ func (d *decision) planNetwork(network *action.Network) {
 // commitOpening stores what the opening brings, and sorts the tools on offer.
 func (d *decision) commitOpening(o *action.Opening, plan *action.Plan) error {
 	visible := slices.DeleteFunc(slices.Clone(o.Tools), func(offer action.Offer) bool {
-		return !d.options.Monitor && slices.ContainsFunc(d.seats, func(s seat) bool { return !s.Offers(offer.Server, offer.Name) })
+		return slices.ContainsFunc(d.seats, func(s seat) bool {
+			granted, denied := s.Offer(offer.Server, offer.Name)
+			return denied || !granted && !d.options.Monitor
+		})
 	})
 	for i, offer := range visible {
 		d.main = policy.Part{Kind: action.Tool, Tool: offer.Name, Server: offer.Server}

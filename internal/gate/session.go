@@ -32,6 +32,7 @@ type pulse struct {
 	sessions recent[string, *session]
 	epoch    atomic.Int64
 	readAt   atomic.Pointer[time.Time]
+	reading  sync.Mutex
 
 	mu        sync.Mutex
 	listeners map[*listener]bool
@@ -39,12 +40,16 @@ type pulse struct {
 	dirty     bool
 }
 
-// current returns the epoch, as of at most one beat ago.
+// current returns the epoch, as of at most two beats ago.
 func (p *pulse) current(ctx context.Context) (int64, error) {
-	if at := p.readAt.Load(); at != nil && time.Since(*at) < beat {
-		return p.epoch.Load(), nil
-	}
 	now := time.Now()
+	if at := p.readAt.Load(); at != nil && now.Sub(*at) < 2*beat {
+		// For one beat more, the others go on while one caller reads it again.
+		if now.Sub(*at) < beat || !p.reading.TryLock() {
+			return p.epoch.Load(), nil
+		}
+		defer p.reading.Unlock()
+	}
 	epoch, err := p.gate.store.View(ctx).Epoch()
 	if err == nil {
 		p.epoch.Store(epoch)

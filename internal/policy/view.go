@@ -193,21 +193,27 @@ func (v *View) AboveCeiling(tool string) *Role {
 
 // Offers reports whether some call of the tool could run, be approved or be unlocked.
 func (v *View) Offers(server, tool string) bool {
+	offered, _ := v.Offer(server, tool)
+	return offered
+}
+
+// Offer is Offers, and also reports whether every call of the tool is denied outright.
+func (v *View) Offer(server, tool string) (offered, denied bool) {
 	if v.AboveCeiling(tool) != nil {
-		return false
+		return false, true
 	}
 	d := v.Policy.Tool(tool)
 	part := &Part{Kind: action.Tool, Tool: tool, Server: server, Effect: cmp.Or(d.Effect, action.Writes)}
 	varies := d.SQL != nil || d.Shell != "" // the effect depends on the call
-	offered := v.Policy.Otherwise == action.Ask
+	offered = v.Policy.Otherwise == action.Ask
 	for _, r := range slices.Concat(v.index.candidates(part)) {
 		if !r.namesTool(part) || r.Effect != "" && r.Effect != part.Effect && !varies {
 			continue
 		}
 		if !r.Grants() && r.When == nil && r.DataAccess == nil && (r.Effect == "" || !varies) {
-			return false
+			return false, true
 		}
 		offered = offered || r.Grants()
 	}
-	return offered || slices.ContainsFunc(v.Evidence, func(e *Evidence) bool { return e.subject(part) != nil })
+	return offered || slices.ContainsFunc(v.Evidence, func(e *Evidence) bool { return e.subject(part) != nil }), false
 }

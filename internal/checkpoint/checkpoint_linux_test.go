@@ -1,0 +1,133 @@
+package checkpoint
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/lidgate/lidgate/internal/action"
+)
+
+type bench struct {
+	*Shelf
+	t        *testing.T
+	dir, top string
+}
+
+func (b *bench) sh(script string) {
+	b.t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = b.dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		b.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+}
+
+func newBench(t *testing.T, script string) *bench {
+	top := t.TempDir()
+	b := &bench{In(filepath.Join(top, "state")), t, filepath.Join(top, "work"), top}
+	os.Mkdir(b.dir, 0o755)
+	t.Cleanup(func() { exec.Command("chmod", "-R", "u+rwx", top).Run() })
+	b.sh(script)
+	return b
+}
+
+func (b *bench) take(session, label string) *Checkpoint {
+	b.t.Helper()
+	rules := []action.FileRule{{Path: b.dir, Access: action.ReadWrite}, {Path: b.dir + "/**/.env", Access: action.Denied}}
+	c, err := b.Take(b.t.Context(), Of(session, b.dir, rules), label)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return c
+}
+
+func (b *bench) undo(c *Checkpoint, choice Choice) *Checkpoint {
+	b.t.Helper()
+	saved, err := b.Undo(b.t.Context(), c, choice, func([]Change) bool { return true })
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return saved
+}
+
+// picture describes every name, mode, link and byte under dir.
+func picture(dir string) string {
+	var b strings.Builder
+	filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		info, _ := os.Lstat(path)
+		target, _ := os.Readlink(path)
+		var content []byte
+		if info.Mode().IsRegular() {
+			content, _ = os.ReadFile(path)
+		}
+		fmt.Fprintf(&b, "%q %v %q %q\n", path[len(dir):], info.Mode(), target, content)
+		return nil
+	})
+	return b.String()
+}
+
+const tree = `mkdir -p src/deep empty locked .git/objects 'a b'; echo ref > .git/HEAD; echo 1 > src/a; echo 2 > src/deep/b; echo 3 > src-x
+	echo run > tool; chmod 755 tool; ln -s src/a link; ln -s /none dangling; echo ro > locked/f; chmod 555 locked; printf '\0\377' > "$(printf 'a b/\377\n.')"`
+
+func TestUndoGivesBackTheSameTreeAndCanBeUndone(t *testing.T) {
+	for name, damage := range map[string]string{
+		"all removed":   "chmod -R u+w .; rm -rf ./* .git",
+		"folder gone":   "chmod -R u+w .; rm -rf $PWD",
+		"types swapped": "rm -r src tool link empty; echo x > src; mkdir tool link; touch tool/x; ln -s ../outside empty; ln -sfn a dangling",
+		"hidden edit":   "touch -r src/a /tmp/$$; echo 9 > src/a; touch -r /tmp/$$ src/a; rm /tmp/$$; chmod 600 tool; chmod 700 src",
+		"link out":      "rm -r src; ln -s ../outside src; mkdir -p new/.git/objects; touch new/.git/HEAD",
+		"unreadable":    "echo 9 > src/deep/b; touch src/deep/new; chmod 0 src/deep/b src/deep",
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, tree+"; mkdir ../outside; echo mine > ../outside/a")
+			before, outside := picture(b.dir), picture(b.top+"/outside")
+			c := b.take("s", Start)
+			b.sh(damage)
+			_, gone := os.Stat(b.dir)
+			var damaged string
+			if gone == nil {
+				damaged = picture(b.dir)
+			}
+			saved := b.undo(c, Choice{})
+			if got := picture(b.dir); got != before || picture(b.top+"/outside") != outside {
+				t.Fatalf("got\n%s\nwant\n%s", got, before)
+			}
+			if b.undo(saved, Choice{Git: true}); gone == nil && picture(b.dir) != damaged {
+				t.Errorf("undoing the undo gave\n%s\nwant\n%s", picture(b.dir), damaged)
+			}
+		})
+	}
+}
+
+func TestChoicesGitAndDeniedPaths(t *testing.T) {
+	b := newBench(t, tree+"; echo canary > .env")
+	c := b.take("s", Start)
+	b.sh("rm -r src; echo new > .git/HEAD; echo later > .env; mkdir added; echo canary > added/.env; echo 4 > src-x")
+	b.undo(c, Choice{Paths: []string{b.dir + "/src/deep/b"}})
+	b.sh("test -e src/deep/b; test ! -e src/a; grep -q 4 src-x")
+	b.undo(c, Choice{})
+	b.sh("test -e src/a; grep -q new .git/HEAD; grep -q later .env; test -e added/.env; if grep -rq 'canary\\|later' ../state; then false; fi")
+	b.undo(c, Choice{Git: true})
+	b.sh("grep -q ref .git/HEAD; test -z \"$(find ../state -perm /077)\"")
+}
+
+func TestEvictionKeepsTheLatestRunsFirstCheckpoint(t *testing.T) {
+	b := newBench(t, "true")
+	b.Limit = 250_000
+	for i, session := range []string{"old", "old", "new", "new", "new", "new"} {
+		b.sh(fmt.Sprintf("head -c 100000 /dev/urandom > big; echo %d > n", i))
+		b.take(session, Prompt)
+	}
+	list, err := b.List("", b.dir+"/sub")
+	if _, evicted := b.List("old", ""); err != nil || evicted == nil || len(list) != 2 {
+		t.Fatalf("the latest run has %d checkpoints (%v), and the old one: %v", len(list), err, evicted)
+	}
+	b.sh("test $(du -sb ../state | cut -f1) -lt 400000")
+	b.undo(list[0], Choice{})
+	b.sh("grep -q 2 n")
+}

@@ -1,0 +1,106 @@
+package checkpoint
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	defaultLimit = 5 << 30
+	maxAge       = 30 * 24 * time.Hour
+)
+
+// account tallies the bytes added, and evicts once that is a share of the limit, or a day has passed.
+func (s *Shelf) account(added int64, now time.Time) error {
+	if added == 0 {
+		return nil
+	}
+	name := filepath.Join(s.dir, "added")
+	text, _ := os.ReadFile(name) // a lost tally only puts eviction off
+	tally, _ := strconv.ParseInt(string(text), 10, 64)
+	info, err := os.Stat(name)
+	if tally += added; tally > s.Limit/20 || err == nil && now.Sub(info.ModTime()) > 24*time.Hour {
+		if unlock, err := s.lock(true); err == nil { // otherwise it is in use, and a later snapshot evicts
+			defer unlock()
+			if err := s.evict(now); err != nil {
+				return err
+			}
+			tally = 0
+		}
+	}
+	return os.WriteFile(name, strconv.AppendInt(nil, tally, 10), 0o600)
+}
+
+// evict keeps the newest checkpoints that fit, and always the first and the last of each workspace's latest run.
+func (s *Shelf) evict(now time.Time) error {
+	type stored struct {
+		*Checkpoint
+		name string
+	}
+	var all []stored
+	latest, first, last := map[string]string{}, map[string]string{}, map[string]string{}
+	for _, name := range slices.Backward(s.files("")) {
+		c, err := read(name)
+		if _, damaged := errors.AsType[*json.SyntaxError](err); damaged {
+			continue
+		} else if err != nil {
+			return err
+		}
+		all, last[c.Workspace] = append(all, stored{c, name}), cmp.Or(last[c.Workspace], c.ID)
+		if c.Label != BeforeUndo {
+			latest[c.Workspace] = cmp.Or(latest[c.Workspace], c.Session)
+		}
+		if c.Session == latest[c.Workspace] {
+			first[c.Workspace] = c.ID
+		}
+	}
+	pinned := func(c stored) int {
+		if _, err := os.Stat(c.Workspace); (first[c.Workspace] == c.ID || last[c.Workspace] == c.ID) && (err == nil || now.Sub(c.Time) < maxAge) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(all, func(a, b stored) int { return pinned(a) - pinned(b) })
+	kept, total := map[string]bool{}, int64(0)
+	for _, c := range all {
+		fresh, size := s.unkept(c.Checkpoint, kept)
+		if pinned(c) != 0 && (total+size > s.Limit || now.Sub(c.Time) > maxAge) {
+			if err := os.Remove(c.name); err != nil {
+				return err
+			}
+			continue
+		}
+		for name := range fresh {
+			kept[name] = true
+		}
+		total += size
+	}
+	return filepath.WalkDir(filepath.Join(s.dir, "objects"), func(name string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() || kept[name] {
+			return err
+		}
+		return os.Remove(name)
+	})
+}
+
+// unkept returns the objects that c needs beyond those kept, and their size.
+func (s *Shelf) unkept(c *Checkpoint, kept map[string]bool) (fresh map[string]bool, size int64) {
+	if len(c.Tree) < 2 || kept[s.object(c.Tree)] {
+		return nil, 0
+	}
+	entries, _ := s.entries(c) // a damaged one needs nothing
+	fresh, size = map[string]bool{s.object(c.Tree): true}, int64(len(entries))*160
+	for i := range entries {
+		if name := s.content(&entries[i]); entries[i].mode.IsRegular() && !kept[name] && !fresh[name] {
+			fresh[name], size = true, size+entries[i].size
+		}
+	}
+	return fresh, size
+}

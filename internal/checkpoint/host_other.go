@@ -1,0 +1,20 @@
+//go:build !linux
+
+package checkpoint
+
+import (
+	"errors"
+	"io/fs"
+)
+
+const noWait = 0
+
+var errNoSandbox = errors.New("checkpoints are taken by `lidgate run`, which needs Linux")
+
+func stampOf(info fs.FileInfo) stamp {
+	return stamp{size: info.Size(), changed: info.ModTime().UnixNano()}
+}
+
+func flush(string) error { return errNoSandbox }
+
+func (s *Shelf) lock(bool) (func(), error) { return nil, errNoSandbox }

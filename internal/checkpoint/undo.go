@@ -1,0 +1,195 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy/paths"
+)
+
+// Undo brings the chosen paths back to a checkpoint, if confirm agrees to the changes. It first
+// saves the present state, and returns that checkpoint. Each file is replaced in one step, so an
+// undo that is cut short has lost nothing and can be run again.
+func (s *Shelf) Undo(ctx context.Context, c *Checkpoint, choice Choice, confirm func([]Change) bool) (saved *Checkpoint, err error) {
+	unlock, err := s.lock(false)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	then, err := s.entries(c)
+	if err != nil {
+		return nil, err
+	}
+	listed, err := s.Changes(ctx, c, choice)
+	if err != nil || !confirm(listed) {
+		return nil, err
+	}
+	// The user may have taken minutes, so the state is saved only now.
+	saved, now, _, err := s.take(ctx, *c, BeforeUndo)
+	if err = cmp.Or(err, flush(s.dir)); err != nil {
+		return nil, fmt.Errorf("saving the present state, so nothing was changed: %w", err)
+	}
+	changes := compare(c, then, now, choice)
+	for _, root := range c.Roots {
+		inRoot := slices.DeleteFunc(slices.Clone(changes), func(change Change) bool {
+			return !paths.Within(change.Path, root) || slices.ContainsFunc(c.Roots, func(deeper string) bool {
+				return len(deeper) > len(root) && paths.Within(change.Path, deeper)
+			})
+		})
+		if len(inRoot) > 0 {
+			err = errors.Join(err, s.restoreRoot(root, inRoot, find(then, root)))
+		}
+	}
+	return saved, err
+}
+
+// restorer changes only what lies in one folder, whatever links it meets.
+type restorer struct {
+	*Shelf
+	*os.Root
+	// modes holds the mode that each folder must end with.
+	modes map[string]fs.FileMode
+}
+
+func (s *Shelf) restoreRoot(root string, changes []Change, was *entry) (err error) {
+	base := root
+	if was == nil || !was.mode.IsDir() {
+		base = filepath.Dir(root)
+	} else if info, missing := os.Lstat(root); missing != nil {
+		err = os.MkdirAll(root, 0o700)
+	} else if !info.IsDir() {
+		err = fmt.Errorf("%s is no longer a folder; move it away first", root)
+	} else if info.Mode()&0o700 != 0o700 {
+		err = os.Chmod(root, info.Mode()|0o700)
+	}
+	if err != nil {
+		return err
+	}
+	r := &restorer{Shelf: s, modes: map[string]fs.FileMode{}}
+	if r.Root, err = os.OpenRoot(base); err != nil {
+		return err
+	}
+	defer r.Close()
+	if base == root {
+		r.modes["."] = was.mode
+	}
+	return r.restore(changes)
+}
+
+func (r *restorer) restore(changes []Change) (err error) {
+	each := func(change Change, do func(string, Change) error) {
+		name, failed := filepath.Rel(r.Name(), change.Path)
+		if failed == nil {
+			r.open(filepath.Dir(name))
+			failed = do(name, change)
+		}
+		if failed != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", action.Printable(change.Path), failed))
+		}
+	}
+	for _, change := range slices.Backward(changes) {
+		each(change, r.clear)
+	}
+	// A repository counts as whole once it has its HEAD, so that comes last.
+	isHead := func(c Change) int {
+		if c.Path == filepath.Join(gitFolder(c.Path), "HEAD") {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(changes, func(a, b Change) int { return isHead(a) - isHead(b) })
+	for _, change := range changes {
+		if change.then != nil {
+			each(change, r.put)
+		}
+	}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(r.modes))) {
+		err = errors.Join(err, r.Chmod(name, r.modes[name]))
+	}
+	return err
+}
+
+// open makes a folder, and those above it, writable until the end.
+func (r *restorer) open(name string) {
+	if _, opened := r.modes[name]; opened || name == "." {
+		return
+	}
+	r.open(filepath.Dir(name))
+	if info, err := r.Lstat(name); err == nil && info.IsDir() && info.Mode()&0o700 != 0o700 && r.Chmod(name, info.Mode()|0o700) == nil {
+		r.modes[name] = info.Mode()
+	}
+}
+
+// clear removes what was added, and what stands in the way of something of another type.
+func (r *restorer) clear(name string, change Change) error {
+	if change.now == nil || change.then != nil && change.then.mode.IsDir() == change.now.mode.IsDir() {
+		return nil
+	}
+	if change.now.unread {
+		return errors.New("it cannot be read and so not saved, and is left as it is")
+	}
+	err := r.Remove(name)
+	if errors.Is(err, syscall.ENOTEMPTY) && change.then == nil {
+		return nil // it holds something denied, which is never touched
+	}
+	delete(r.modes, name)
+	return err
+}
+
+func (r *restorer) put(name string, change Change) error {
+	e := change.then
+	if e.mode.IsDir() {
+		if err := r.Mkdir(name, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		if info, err := r.Lstat(name); err != nil || !info.IsDir() {
+			return cmp.Or(err, errSwapped)
+		}
+		r.open(name)
+		r.modes[name] = e.mode
+		return nil
+	}
+	if change.now != nil && change.now.unread {
+		return errors.New("it cannot be read and so not saved, and is left as it is")
+	}
+	// A new file also breaks a hard link that the run may have made.
+	temp := filepath.Join(filepath.Dir(name), ".lidgate-undo-"+action.NewID())
+	err := r.write(temp, e)
+	if err == nil {
+		err = r.Rename(temp, name)
+	}
+	if err != nil {
+		_ = r.Remove(temp)
+	}
+	return err
+}
+
+func (r *restorer) write(name string, e *entry) error {
+	if e.mode&fs.ModeSymlink != 0 {
+		return r.Symlink(e.target, name)
+	}
+	content, err := os.Open(r.content(e))
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	f, err := r.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	digest, err := hash(content, f)
+	if err == nil && digest != e.sum {
+		err = errDamaged
+	}
+	// The file's time is now, not then, so that build tools see that it changed.
+	return cmp.Or(err, f.Chmod(e.mode), f.Close())
+}
