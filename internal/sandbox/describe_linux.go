@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -121,11 +120,11 @@ func (p *Process) unwrapScript(t thread, v view) bool {
 // shebang returns a script's interpreter and its one optional argument, as the kernel splits them.
 func shebang(head []byte) []string {
 	const blanks = " \t"
-	rest, ok := bytes.CutPrefix(head[:min(len(head), 255)], []byte("#!"))
-	if end := bytes.IndexAny(rest, "\n\x00"); end >= 0 {
-		rest = rest[:end]
-	}
-	line := strings.Trim(string(rest), blanks)
+	var read [255]byte // a shorter file ends in NULs, and blanks before those are kept
+	copy(read[:], head)
+	line, ok := strings.CutPrefix(string(read[:]), "#!")
+	line, _, _ = strings.Cut(line, "\n")
+	line, _, _ = strings.Cut(strings.Trim(line, blanks), "\x00")
 	if !ok || line == "" {
 		return nil
 	}
