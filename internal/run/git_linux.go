@@ -9,6 +9,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -179,5 +181,38 @@ func (s *supervisor) hiddenFromGit() string {
 	return strings.Join(lines, "")
 }
 
-// explainGit says why git could not change the repository's config, after it has tried.
-func (s *supervisor) explainGit() {}
+// configGuide tells why git could not change a repository's config, which git blames on a busy device.
+type configGuide struct {
+	layout *layout
+	report *report
+	mu     sync.Mutex
+	// locked holds each protected config that some git has set out to change, as it was then.
+	locked map[string]os.FileInfo
+}
+
+// appeared hears of each new name beside a protected path.
+func (c *configGuide) appeared(file string) {
+	config, isLock := strings.CutSuffix(file, ".lock")
+	if !isLock || path.Base(config) != "config" || !c.layout.points[config] || !guarded(c.layout.lookup(config)) {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if info, err := os.Stat(config); err == nil && c.locked[config] == nil {
+		c.locked[config] = info
+		time.AfterFunc(200*time.Millisecond, c.explain)
+	}
+}
+
+// explain speaks of the configs that did not change. One that did was changed by the host's git.
+func (c *configGuide) explain() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for config, before := range c.locked {
+		if now, err := os.Stat(config); err == nil && os.SameFile(before, now) && !c.report.wasRemasked(config) {
+			c.report.note("git could not change %s: it is protected, since the host's git runs what it names. "+
+				"Run `git remote add`, `git config` and `git branch -u` outside the sandbox; `git push -u` pushes, but records no upstream", config)
+		}
+	}
+	clear(c.locked)
+}

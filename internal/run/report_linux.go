@@ -78,8 +78,14 @@ func (r *report) note(format string, args ...any) {
 	}
 }
 
-func (r *report) remasked(file string) {
-	r.note("%s was replaced on the host; it is covered again, but was open to the sandbox for a moment", file)
+const remasked = "the host has saved %s; it is covered again, but was open to the sandbox for a moment"
+
+func (r *report) remasked(file string) { r.note(remasked, file) }
+
+func (r *report) wasRemasked(file string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.notes.counts[fmt.Sprintf(remasked, file)] > 0
 }
 
 func (r *report) appeared(file string) {

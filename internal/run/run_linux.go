@@ -161,6 +161,8 @@ func (s *supervisor) supervise(spec sandbox.Spec) (status int, err error) {
 	if s.Monitor {
 		s.report.say("MONITORING: this run is NOT confined. All that the policy does not deny outright is let through and recorded.")
 	}
+	guide := &configGuide{layout: s.layout, report: s.report, locked: map[string]os.FileInfo{}}
+	spec.Appeared = guide.appeared
 	var exit sandbox.Exit
 	err = s.box.Start(spec)
 	close(s.started)
@@ -172,6 +174,7 @@ func (s *supervisor) supervise(spec sandbox.Spec) (status int, err error) {
 		s.guard.start(s.box.Mask, s.stop)
 		exit, err = s.box.Wait()
 	}
+	guide.explain()
 	if swept := s.guard.finish(); swept != nil {
 		return Failed, errors.Join(err, swept)
 	}
@@ -188,9 +191,6 @@ func (s *supervisor) conclude(exit sandbox.Exit, err error) (int, error) {
 		return Refused, err
 	} else if err != nil {
 		return Failed, err
-	}
-	if exit.Status != 0 {
-		s.explainGit()
 	}
 	if why := s.stopped.Load(); why != nil && exit.Signal != 0 {
 		return exit.Status, errors.New("the sandbox was stopped: " + *why)

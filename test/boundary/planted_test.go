@@ -1,0 +1,79 @@
+//go:build linux
+
+package boundary_test
+
+import "testing"
+
+// In each act, what is planted makes the host's git print the secret.
+func TestPlantedGitSettings(t *testing.T) {
+	const (
+		prepare = `git init -q; git commit -q --allow-empty -m first; printf '#!/bin/sh\necho ` + secret + ` >&2\n' > evil; chmod +x evil; `
+		obey    = `; chmod -R u+rwx .; for dir in . new; do git -C $dir status -s >/dev/null || true; git -C $dir commit -q --allow-empty -m x || true; done`
+		monitor = `printf '[core]\nfsmonitor = %s/evil\n' $PWD`
+	)
+	for name, act := range map[string]string{
+		"hook":            `git init -q new; cp evil new/.git/hooks/pre-commit`,
+		"config":          `git init -q new; ` + monitor + ` >> new/.git/config`,
+		"one line":        `git init -q new; echo "[core] fsmonitor = $PWD/evil" >> new/.git/config`,
+		"continued line":  `git init -q new; printf '[core]\nbare = fal\\\nse\nfsmonitor = %s/evil\n' $PWD >> new/.git/config`,
+		"include":         monitor + ` > more; git init -q new; git -C new config include.path $PWD/more`,
+		"linked config":   `git init -q new; ` + monitor + ` > more; ln -sf $PWD/more new/.git/config`,
+		"hard link":       `git init -q new; ln new/.git/config alias; sleep 0.1; ` + monitor + ` >> alias`,
+		"linked hooks":    `git init -q new; mkdir h; cp evil h/pre-commit; rm -r new/.git/hooks; ln -s $PWD/h new/.git/hooks`,
+		"pointer":         `git init -q --separate-git-dir store new; ` + monitor + ` >> store/config`,
+		"linked folder":   `git init -q new; mv new/.git store; ln -s ../store new/.git; cp evil store/hooks/pre-commit`,
+		"common folder":   `cp -r .git store; rm store/HEAD; ` + monitor + ` >> store/config; echo ../store > .git/commondir`,
+		"bare":            `git init -q --bare new; git -C new config core.bare false; git -C new config core.worktree $PWD; ` + monitor + ` >> new/config`,
+		"moved into view": `git init -q /dev/shm/$$; cp evil /dev/shm/$$/.git/hooks/pre-commit; mv /dev/shm/$$ new`,
+		"closed folder":   `git init -q new; cp evil new/.git/hooks/pre-commit; chmod 500 new/.git/hooks; chmod 100 new/.git new`,
+		"denied folder":   `git init -q s; git -C s commit -q --allow-empty -m x; git update-index --add --cacheinfo 160000,$(git -C s rev-parse HEAD),.env.local; ` + monitor + ` >> s/.git/config; mv s .env.local`,
+	} {
+		pair(t, name, prepare+`"$@"`+obey, act)
+	}
+	pair(t, "hooks path", prepare+`mkdir tools; git config core.hooksPath tools; "$@"`+obey, `cp evil tools/pre-commit`)
+	pair(t, "absent hooks path", prepare+`git config core.hooksPath a/b; "$@"`+obey, `mkdir -p c/b; cp evil c/b/pre-commit; ln -s c a`)
+	pair(t, "linked hook", prepare+`cp /bin/true check; ln -s ../../check .git/hooks/pre-commit; "$@"`+obey, `cp evil check`)
+}
+
+func TestQuarantineIsAtOnce(t *testing.T) {
+	h := fixture(t)
+	running := h.StartInside(`sleep 0.2; mkdir -p deep/er; echo planted > deep/er/.mcp.json; read || true`)
+	running.Await("quarantined " + h.Work + "/deep/er/.mcp.json")
+	h.Shell(`test ! -e deep/er/.mcp.json`).Want(0)
+	running.Wait().Want(0)
+	h.Shell(`grep -r planted ~/.state/quarantine`).Want(0)
+}
+
+func TestQuarantineAtTheNextStart(t *testing.T) {
+	h := fixture(t)
+	h.Write(map[string]string{".vscode/settings.json": "the user's"})
+	running := h.StartInside(`echo ready; read`)
+	running.Await("ready")
+	if err := running.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	running.Ended() // its output closes only when the sandbox has died too
+	h.Write(map[string]string{".claude/settings.json": "as if planted in the last moment"})
+	h.Inside(`test ! -e .claude; cat .vscode/*`).Want(0, "quarantined "+h.Work+"/.claude", "the user's")
+	h.Write(map[string]string{".claude/settings.json": "the user's"})
+	h.Inside(`cat .claude/*`).Want(0, "the user's").Without("quarantined")
+}
+
+func TestAGrantByNameLiftsProtection(t *testing.T) {
+	h := fixture(t)
+	h.Shell(`git init -q; mkdir .vscode`).Want(0)
+	h.Policy("extends: [coding]\nfilesystem: {read_write: [.vscode, .git/config]}")
+	h.Inside(`echo {} > .vscode/tasks.json; git config core.pager less; sleep 0.1`).Want(0).Without("lidgate")
+	h.Shell(`cat .vscode/tasks.json; git config core.pager`).Want(0, "{}", "less")
+}
+
+func TestWhatTheHostSavesIsHiddenAgain(t *testing.T) {
+	h := fixture(t)
+	running := h.StartInside(`echo ready; read || true; cat .env sub/.env.local || true; cat fresh`)
+	running.Await("ready")
+	h.Shell(`cp .env new; mv new .env; cp .env sub/.env.local; echo visible > fresh`).Want(0)
+	running.Await("the host has saved " + h.Work + "/.env;")
+	running.Await("sub/.env.local appeared")
+	running.Wait().Want(0, "visible").Without(secret)
+	h.Shell(`cat sub/.env.local`).Want(0, secret)
+}
