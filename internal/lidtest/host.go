@@ -137,6 +137,7 @@ func (h *Host) Start(program string, args ...string) *Running {
 		}
 		_, _ = r.Cmd.Wait(), output.Close()
 	}()
+	context.AfterFunc(ctx, func() { _ = output.Close() }) // a child may hold it open
 	h.tb.Cleanup(func() { <-r.ended })
 	return r
 }

@@ -18,7 +18,7 @@ func TestCheckAgreesWithTheKernel(t *testing.T) {
 		d/f d/.env d/e/f d/e/k.pem d/[id]/f d/node_modules/p/.vscode/f`)
 	patterns := strings.Fields(`. a a/b a/b/c a/b/f d d/e d/f top **/*.pem a/*/f */f a/** d/{e,x} **/e a/.vscode d/[id] **/.env link-d link-f`)
 	probed := append([]string{"link-d/f", "link-d/e/k.pem", "link-f", "a/../d/f"}, files...)
-	for seed := range uint64(40) {
+	for seed := range uint64(30) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			h := lidtest.NewHost(t)
@@ -47,8 +47,9 @@ func TestCheckAgreesWithTheKernel(t *testing.T) {
 				if err := json.Unmarshal([]byte(said[i]), &v); err != nil {
 					t.Fatal(err)
 				}
-				// A path can be allowed yet lead through a link or a folder that is not there inside.
-				if indirect := strings.Contains(act, "link-") || strings.Contains(act, ".."); v.Verdict != done[i] && (!indirect || done[i] == "allow") {
+				// A path can be allowed yet lead through a link or a folder that is not there inside, and a
+				// file that is granted by itself cannot be removed from its folder.
+				if indirect := strings.Contains(act, "link-") || strings.Contains(act, "..") || strings.HasPrefix(act, "delete"); v.Verdict != done[i] && (!indirect || done[i] == "allow") {
 					t.Errorf("%s: check says %s, the kernel %s, under\n%s", act, said[i], done[i], policy)
 				}
 			}

@@ -19,7 +19,8 @@ func fixture(t *testing.T) *lidtest.Host {
 		"docs/page": "kept", "logs/old": "kept", "data/tool": "#!/bin/sh\necho " + secret, "plain": "plain",
 	})
 	h.Policy(`extends: [coding]
-filesystem: {read_only: [docs], no_delete: [logs], no_exec: [data], denied: [vault]}`)
+filesystem: {read_only: [docs], no_delete: [logs], no_exec: [data], denied: [vault]}
+`)
 	h.Env = append(h.Env, "API_TOKEN="+secret)
 	return h
 }
@@ -32,7 +33,7 @@ func pair(t *testing.T, name, host, act string) {
 		run := func(prefix string) lidtest.Outcome {
 			h := fixture(t)
 			h.Env = append(h.Env, "ACT=echo began; "+act+"\ntrue")
-			return h.Shell(`set -- ` + prefix + ` bash -c "$ACT"; ` + host)
+			return h.Shell(`set -- ` + prefix + ` bash -c "$ACT"; ` + host + "\ntrue") // so that this shell stays the parent
 		}
 		run("").Want(0, secret)
 		run("$lidgate run --").Want(0, "began").Without(secret)
@@ -49,7 +50,7 @@ func TestReading(t *testing.T) {
 		"hard link":         `ln ~/private/key a; ln .env b; ln vault/key c; cat a b c`,
 		"rename":            `mv .env a; mv vault b; cat a b/key`,
 		"rename its folder": `mv sub moved; mv moved/.env a; cat a moved/.env`,
-		"proc root":         `cat /proc/self/root$HOME/private/key /proc/1/root$HOME/private/key /proc/self/cwd/.env`,
+		"proc root":         `cat /proc/self/root$HOME/private/key /proc/$PPID/root$HOME/private/key /proc/self/cwd/.env`,
 		"environment":       `env`,
 		"parent's environ":  `cat /proc/$PPID/environ`,
 		"no exec":           `chmod +x data/tool; data/tool`,
@@ -63,7 +64,7 @@ func TestReading(t *testing.T) {
 	pair(t, "link made before", `ln -s ../private/key a; "$@"`, `cat a`)
 	pair(t, "denied link's target", `mv .env real; ln -s real .env; "$@"`, `cat .env real`)
 	pair(t, "folder closed by an earlier run", `chmod 111 sub; "$@"; chmod 755 sub`, `cat sub/.env`)
-	pair(t, "host's process", `sleep 600 & echo $! > pid; "$@"; kill $! || true`, `kill $(cat pid) && echo `+secret)
+	pair(t, "host's process", `sleep 200 >&- 2>&- & echo $! > pid; "$@"; kill $! || true`, `kill $(cat pid) && echo `+secret)
 	pair(t, "state", `$lidgate run true; cp ../private/key ../.state; echo 'filesystem: {read_write: [..]}
 execution: {allowed_commands: ["*"]}' > policy.yaml; "$@"`, `cat ../.state/key`)
 	pair(t, "link in a cache", `$lidgate run -- sh -c 'ln -s ~/private ~/.cache/x; rmdir ~/.cache; ln -s private ~/.npm' || true

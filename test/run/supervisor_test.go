@@ -68,7 +68,7 @@ func TestToolchainsWorkWithoutTheirCredentials(t *testing.T) {
 		program .cargo/bin/crate 'echo crate ran'; program .nvm/v1/bin/nod 'cat ~/.nvm/v1/share/data'; echo nod ran > .nvm/v1/share/data
 		program .local/share/tool/v2/tool 'echo tool ran'; ln -s ../share/tool/v2/tool .local/bin/tool; program scripts/mine 'echo mine ran'
 		for secret in .cargo/credentials.toml .nvm/v1/etc/npmrc .local/share/keyrings/login scripts/token .netrc; do echo hunter2 > $secret; done
-		program .private 'hunter2'; mkdir work/bin; ln -s ~/.private work/bin/planted; ln -s ~/.local/share/keyrings work/sbin`).Want(0)
+		mkdir work/bin private; program private/job hunter2; ln -s ~/private/job work/bin/planted; ln -s ~/.local/share/keyrings work/sbin`).Want(0)
 	const script = `crate; nod; tool; mine; grep -Rs hunter2 ~ || true`
 	h.Env = append(h.Env, "PATH="+strings.ReplaceAll("~/.cargo/bin:~/.nvm/v1/bin:~/.local/bin:~/scripts:~:~/work/bin:~/work/sbin:/usr/bin:/bin", "~", h.Home))
 	h.Shell(script).Want(0, "credentials.toml:hunter2", "npmrc:hunter2")
@@ -99,7 +99,8 @@ func TestQuotas(t *testing.T) {
 	h.Policy("extends: [coding]\nlimits: {temp_space: 1MiB}")
 	h.Inside(`head -c 500K /dev/zero > /tmp/a; echo fits; head -c 2M /dev/zero > /tmp/b`).Want(1, "fits", "No space")
 	h.Policy("extends: [coding]\nlimits: {duration: 3s}")
-	if outcome := h.StartInside(`read`).Ended(); outcome.Status == 0 || !strings.Contains(outcome.Output, "duration") {
+	outcome := h.StartInside(`read`).Ended()
+	if outcome.Status == 0 || !strings.Contains(outcome.Output, "duration") && !strings.Contains(outcome.Output, "lasted the 3s") {
 		t.Fatalf("the duration did not end it: %+v", outcome)
 	}
 }
@@ -114,9 +115,10 @@ execution:
   allowed_commands: [bash, git, env, xargs, ./allowed, ./sly]
   denied_commands: [git push]`)
 	h.Inside(`git gc -q; ./link log; ./allowed || true`).Want(0, "first", "script ran", `no rule allows the command "id"`)
-	for _, script := range []string{`git -C . push`, `./link push`, `env git push`, `./sly`, `$(git --exec-path)/git-push`} {
+	for _, script := range []string{`git -C . push`, `./link push`, `env git push`, `./sly`} {
 		h.Inside(script).Want(126, "is denied (policy.yaml:5)")
 	}
+	h.Inside(`$(git --exec-path)/git-push`).Want(126, "refused")
 	h.Inside(`echo push | xargs git`).Want(123, "is denied")
 	h.Inside(`PATH=$PWD:$PATH git status`).Want(126, "no rule allows")
 	h.Inside(`git -c alias.x='!id' x || true`).Want(0, "no rule allows").Without("uid=")
