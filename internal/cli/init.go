@@ -167,8 +167,8 @@ func (s *starting) install(in *hook.Installation) error {
 		return printJSON(in)
 	}
 	fmt.Printf("installed the hooks in %s, and checked that they refuse\n", in.File)
-	if in.Advice != "" {
-		fmt.Println(" ", in.Advice)
+	for _, advice := range in.Advice {
+		fmt.Println(" ", advice)
 	}
 	return nil
 }

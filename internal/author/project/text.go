@@ -22,6 +22,8 @@ func (p *Project) Policy() string {
 	b.WriteString("# coding: work in this folder, .env files aside, with any command and no network.\n")
 	if len(p.Agents) > 0 {
 		b.WriteString("# An agent's preset adds its tools, its model and its key, and asks before edits.\n")
+	} else {
+		b.WriteString("# Add your agent's preset (claude, codex, gemini or opencode) for its tools, its model and its key.\n")
 	}
 	fmt.Fprintf(&b, "extends: [%s]\n", strings.Join(slices.Concat([]string{"coding"}, p.Agents), ", "))
 	if len(p.Agents) > 0 {

@@ -31,7 +31,7 @@ type Installation struct {
 	File    string `json:"file"`
 	Command string `json:"command"`
 	// Advice is what the user must still do.
-	Advice string `json:"advice,omitempty"`
+	Advice []string `json:"advice,omitempty"`
 
 	dir      string
 	protocol *protocol
@@ -126,7 +126,7 @@ func (in *Installation) Write() error {
 	return os.Rename(temp, name)
 }
 
-// Verify runs the installed command as the agent would, on a call that every policy refuses.
+// Verify runs the installed command as the agent would, on a call that every policy refuses and on a harmless one.
 func (in *Installation) Verify(ctx context.Context, home string) error {
 	for _, file := range []string{filepath.Join(in.dir, strings.TrimSuffix(in.File, ".json")+".local.json"), filepath.Join(in.dir, in.File), filepath.Join(home, in.File)} {
 		var settings struct {
@@ -138,6 +138,18 @@ func (in *Installation) Verify(ctx context.Context, home string) error {
 			return fmt.Errorf("%s turns all hooks off", file)
 		}
 	}
+	const refused = "Lidgate refused this"
+	if out := in.try(ctx, "lidgate approve self-test"); !strings.Contains(out, refused) {
+		return fmt.Errorf("`%s` did not give a verdict: %s", in.Command, action.Clip(out, 500))
+	}
+	if strings.Contains(in.try(ctx, "pwd"), refused) {
+		in.Advice = append(in.Advice, "the policy refuses even `pwd`: to allow this agent's tools, add "+in.Agent+" to its extends")
+	}
+	return nil
+}
+
+// try returns what the installed command prints about a shell line.
+func (in *Installation) try(ctx context.Context, line string) string {
 	p := in.protocol
 	cmd := exec.CommandContext(ctx, "sh", "-c", in.Command)
 	cmd.Dir, cmd.Env = in.dir, os.Environ()
@@ -146,13 +158,13 @@ func (in *Installation) Verify(ctx context.Context, home string) error {
 	}
 	cmd.Stdin = bytes.NewReader(encode(object{
 		"hook_event_name": p.events[slices.IndexFunc(p.events, func(e event) bool { return e.stage == before })].name,
-		"session_id":      "init-" + action.NewID(), "cwd": in.dir, "tool_name": p.shellTool, "tool_input": object{"command": "lidgate approve self-test"},
+		"session_id":      "init-" + action.NewID(), "cwd": in.dir, "tool_name": p.shellTool, "tool_input": object{"command": line},
 	}))
 	out, err := cmd.CombinedOutput()
-	if err != nil || !bytes.Contains(out, []byte("Lidgate refused this")) {
-		return fmt.Errorf("`%s` did not give a verdict: %s", in.Command, action.Clip(strings.TrimSpace(string(out)), 500))
+	if err != nil {
+		return fmt.Sprintf("%v: %s", err, bytes.TrimSpace(out))
 	}
-	return nil
+	return string(out)
 }
 
 // members is a JSON object that keeps its order, and its values as they were written.

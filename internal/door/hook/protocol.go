@@ -29,7 +29,7 @@ type protocol struct {
 	// shellTool is the tool with which Verify tries the hook.
 	shellTool string
 	// advice is what the user must still do once the hooks are installed.
-	advice string
+	advice []string
 }
 
 type event struct {
@@ -57,7 +57,7 @@ func protocolOf(agent string) (*protocol, error) {
 			events:   []event{{"UserPromptSubmit", prompted}, {"PreToolUse", before}, {"PostToolUse", after}},
 			replaces: always, derive: patchFiles, word: codexWords,
 			settings: ".codex/hooks.json", entry: blocking, shellTool: "Bash",
-			advice: "Codex skips a hook until you trust it: start codex here and accept them under /hooks",
+			advice: []string{"Codex skips a hook until you trust it: start codex here and accept them under /hooks"},
 		}, nil
 	case "gemini":
 		return &protocol{
@@ -67,7 +67,7 @@ func protocolOf(agent string) (*protocol, error) {
 			entry: func(command string) object {
 				return object{"hooks": []object{{"type": "command", "name": "lidgate", "command": command, "timeout": timeout.Milliseconds()}}}
 			},
-			advice: "Gemini CLI runs a project's hooks only in a folder that you have told it to trust",
+			advice: []string{"Gemini CLI runs a project's hooks only in a folder that you have told it to trust"},
 		}, nil
 	case "cursor":
 		return &protocol{

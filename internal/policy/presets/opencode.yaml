@@ -10,7 +10,7 @@ execution:
   env: [ANTHROPIC_BASE_URL, OPENAI_BASE_URL]
 network:
   allowed_endpoints:
-    - GET models.dev/api.json # the list of models
+    - GET models.opencode.ai/** # the list of models
     - opencode.ai/zen/**
     - ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/**
     - ${OPENAI_BASE_URL:-https://api.openai.com/v1}/**
