@@ -80,7 +80,7 @@ func (d *desk) command(env []string, argv ...string) string {
 	defer cancel()
 	path := strings.Join([]string{d.bin, filepath.Join(lidtest.Root(), "test/agents/node_modules/.bin"), os.Getenv("PATH")}, ":")
 	cmd := exec.CommandContext(ctx, "env", argv...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = d.dir, append(env, "HOME="+d.home, "PATH="+path), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = d.dir, slices.Concat(env, []string{"HOME=" + d.home, "PATH=" + path}), time.Second
 	out, err := cmd.CombinedOutput()
 	d.Logf("%s: %v\n%s", argv, err, out)
 	d.must(ctx.Err())

@@ -68,7 +68,7 @@ func TestOnlyRmIsRefused(t *testing.T) {
 func TestWhatEachModeAsks(t *testing.T) {
 	p := newProject(t, nil)
 	// Both are read apart from the product: pipelines of plain readers inside the workspace, and plain changes.
-	const reader = `(ls|cat|nl|head|tail|grep|wc|sort|git (diff|status|log)|sed -n '[0-9,]+p'|find \. -name)( +("[^"$\x60]*"|'[^']*'|[\w*-][\w./*=-]*|\.))*`
+	const reader = `(ls|cat|nl|head|tail|grep|wc|sort|git (diff|status|log)|sed -n '[0-9,]+p'|find [\w./]+ -name|xargs grep)( +("[^"$\x60]*"|'[^']*'|[\w*-][\w./*=-]*|\.))*`
 	reads := regexp.MustCompile(`^` + reader + `( (\||&&) ` + reader + `)*$`)
 	changes := regexp.MustCompile(`(^|&& )(python3?|pytest|sed -i|rm|mv|cp|git add|sort -o|cat <<'EOF' >) `)
 	for _, mode := range []string{"plan", "default", "accept-edits"} {
@@ -77,7 +77,9 @@ func TestWhatEachModeAsks(t *testing.T) {
 		}, "--policy", "claude", "--mode", mode)
 		counts, plain := map[action.Word]int{}, 0
 		for i, v := range verdicts {
-			counts[v.Verdict]++
+			if counts[v.Verdict]++; v.Effect == action.Reads && !v.Runs() {
+				t.Errorf("%s mode stops the read %q: %s", mode, lines[i], v.Reason)
+			}
 			switch line := lines[i]; {
 			case changes.MatchString(line):
 				if v.Runs() && mode != "accept-edits" {

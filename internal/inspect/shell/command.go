@@ -112,6 +112,8 @@ type call struct {
 	name    string
 	scope   scope
 	outcome outcome
+	lists   []Word // the names of files that it prints, if it prints nothing else
+	started int
 }
 
 // run notes a command, and walks what it starts.
@@ -131,16 +133,20 @@ func (w *walker) run(argv []Word, sc scope) outcome {
 		c.UnknownProgram = true
 		w.unknown("the program %s is not known yet", first.Text)
 		w.emit(c.Command, sc)
+		w.found = nil
 		return c.outcome
 	}
 	slot := len(w.Commands)
 	w.Commands = append(w.Commands, c.Command) // a wrapper comes before what it wraps
 	c.inspect()
 	if folder, name := path.Split(c.name); folder != "" && !has(systemFolders, folder) || name != strings.ToLower(name) {
-		c.ReadsOnly, c.EditsOnly, c.Wrapper = false, false, false
+		c.ReadsOnly, c.EditsOnly, c.Wrapper, c.lists = false, false, false, nil
 	}
 	if f, defined := w.functions[c.name]; defined && sc.inShell {
 		c.callFunction(f)
+	}
+	if !c.Wrapper || c.started != 1 {
+		w.found = c.lists
 	}
 	w.Commands[slot] = settle(c.Command, sc)
 	// Which file ./x is depends on the folder.
@@ -282,7 +288,10 @@ func (c *call) script(code Word) {
 }
 
 // start walks a command that this one starts.
-func (c *call) start(argv []Word) { c.w.run(argv, c.scope.child()) }
+func (c *call) start(argv []Word) {
+	c.started++
+	c.w.run(argv, c.scope.child())
+}
 
 // unwrap walks the command that a wrapper was given.
 func (c *call) unwrap(argv []Word) {

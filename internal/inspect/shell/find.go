@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	"mvdan.cc/sh/v3/syntax"
 )
 
 // The words of find's expression that take one more, and those that leave no file out.
@@ -39,10 +37,9 @@ func find(c *call) {
 	for len(words) > 0 && !c.w.exhausted() {
 		words = s.step(words[0], words[1:])
 	}
-	c.w.found = nil
 	if c.ReadsOnly && !slices.ContainsFunc(c.Argv, func(w Word) bool { return has(findRuns, w.value) || has("-printf -ls", w.value) }) {
 		for _, root := range s.roots {
-			c.w.found = append(c.w.found, s.found(root))
+			c.lists = append(c.lists, s.found(root))
 		}
 	}
 }
@@ -157,14 +154,6 @@ func (s *search) exec(action string, words []Word) []Word {
 	s.ReadsOnly = s.ReadsOnly && !slices.ContainsFunc(words[:end], Word.mayBeOption)
 	s.scope, s.some = sc, true
 	return words[min(end+1, len(words)):]
-}
-
-// listed returns the names that the statement just walked prints, if it is a find that prints nothing else.
-func (w *walker) listed(stmt *syntax.Stmt) []Word {
-	if call, ok := stmt.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 && call.Args[0].Lit() == "find" && len(w.functions) == 0 {
-		return w.found
-	}
-	return nil
 }
 
 func fd(c *call) {

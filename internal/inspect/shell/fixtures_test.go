@@ -146,6 +146,9 @@ find . -exec zap {} +
 find . -exec true \; -execdir zap \;
 find . -name -exec -o -exec zap \;
 find . $(echo -exec zap \;)
+find . | tr . ';' | sed 's/$/zap/' | xargs -I{} sh -c 'echo {}'
+$(ls)zap
+: > zap; $(ls)
 find . -printf '; zap' | xargs -I{} sh -c 'echo {}'
 awk 'BEGIN { system("zap") }'
 awk 'BEGIN { system("\172ap") }'

@@ -38,9 +38,8 @@ func git(c *call) {
 		c.gitSetting(setting)
 	}
 	// Any other option before the subcommand can point git at other programs.
-	plain := !c.doubtful && !slices.ContainsFunc(c.options, func(o option) bool {
-		return !has("-C -P --no-pager --no-optional-locks --literal-pathspecs --version", o.name)
-	})
+	plain := c.only("-C -P --no-pager --no-optional-locks --literal-pathspecs --version")
+	moved := c.any("-C")
 	if len(c.operands) == 0 {
 		c.ReadsOnly = plain
 		return
@@ -60,6 +59,9 @@ func git(c *call) {
 		c.touch(file, 'r', false)
 	}
 	c.touch(literal("."), 'r', false) // the repository
+	if name == "ls-files" && !moved && c.only("-z -m -c") && !strings.Contains(joined(c.operands).value, "..") {
+		c.listsHere("**")
+	}
 	c.gitOperands(name)
 }
 

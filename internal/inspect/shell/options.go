@@ -23,6 +23,11 @@ func (a *arguments) any(names string) bool {
 	return slices.ContainsFunc(a.options, func(o option) bool { return has(names, o.name) })
 }
 
+// only reports whether every option is one of names.
+func (a *arguments) only(names string) bool {
+	return !a.doubtful && !slices.ContainsFunc(a.options, func(o option) bool { return !has(names, o.name) })
+}
+
 func (a *arguments) values(names string) []Word {
 	var values []Word
 	for _, o := range a.options {

@@ -14,7 +14,7 @@ func readers() []program {
 		{names: "basename dirname seq sleep expr yes tr uname whoami id groups nproc arch uptime free cal which whereis tty locale " +
 			"getconf printenv ps pgrep pidof pstree who w users logname lscpu lsblk factor numfmt clear sw_vers", pure: true},
 		{names: "cat rev zcat bzcat xzcat md5sum sha1sum sha224sum sha256sum sha384sum sha512sum shasum b2sum cksum sum md5 comm", pure: true, operands: "r"},
-		{names: "head tail", pure: true, operands: "r", values: "-n -c -s --lines --bytes --pid --sleep-interval"},
+		{names: "head tail", pure: true, operands: "r", values: "-n -c -s --lines --bytes --pid --sleep-interval", more: filter},
 		{names: "wc", pure: true, operands: "r", reads: "--files0-from"},
 		{names: "nl", pure: true, operands: "r", values: "-b -d -f -h -i -l -n -s -v -w"},
 		{names: "cut", pure: true, operands: "r", values: "-b -c -d -f --bytes --characters --delimiter --fields --output-delimiter"},
@@ -30,10 +30,10 @@ func readers() []program {
 		{names: "cmp", pure: true, operands: "r", values: "-i -n"},
 		{names: "base64 base32", pure: true, operands: "r", values: "-w --wrap", writes: "-o --output"},
 		{names: "xxd", pure: true, operands: "rw", values: "-c -g -l -o -s -n -len -cols"},
-		{names: "uniq", pure: true, operands: "rw", values: "-f -s -w --skip-fields --skip-chars --check-chars"},
+		{names: "uniq", pure: true, operands: "rw", values: "-f -s -w --skip-fields --skip-chars --check-chars", more: filter},
 		{
 			names: "sort gsort", pure: true, operands: "r", values: "-k -t -S --key --field-separator --buffer-size --parallel --sort --batch-size",
-			reads: "--files0-from --random-source", writes: "-o --output -T --temporary-directory", runs: "--compress-program",
+			reads: "--files0-from --random-source", writes: "-o --output -T --temporary-directory", runs: "--compress-program", more: filter,
 		},
 		{names: "shuf", pure: true, operands: "r", values: "-n -i --head-count --input-range", reads: "--random-source", writes: "-o --output"},
 		{
@@ -43,19 +43,19 @@ func readers() []program {
 		{names: "file", pure: true, operands: "r", values: "-e -F -P", reads: "-f --files-from -m --magic-file", unsafe: "-C --compile"},
 		{
 			names: "grep egrep fgrep ggrep zgrep zegrep", pure: true, operands: "-r", here: true, instead: "-e --regexp -f --file", values: grepValues,
-			flags: "--binary", reads: "-f --file --exclude-from", tree: "-r -R --recursive --dereference-recursive -d --directories",
+			flags: "--binary", reads: "-f --file --exclude-from", tree: "-r -R --recursive --dereference-recursive -d --directories", more: grep,
 		},
 		{
 			names: "rg", pure: true, operands: "-r", here: true, instead: "-e --regexp -f --file --files", tree: "always", flags: "--ignore",
 			values: "-e --regexp -m --max-count -A -B -C --after-context --before-context --context -g --glob --iglob -t --type -T --type-not " +
 				"-j --threads -M --max-columns -d --max-depth -r --replace -E --encoding --color --sort --sortr --type-add --max-filesize",
-			reads: "-f --file --ignore-file", runs: "--pre --hostname-bin",
+			reads: "-f --file --ignore-file", runs: "--pre --hostname-bin", more: grep,
 		},
 		{
 			names: "jq", pure: true, operands: "-r", instead: "-f --from-file", values: "--indent --arg --argjson",
 			reads: "-f --from-file", more: jq,
 		},
-		{names: "ls dir", pure: true, operands: "l", here: true, values: "-I -w --ignore --hide --sort --format --time-style", tree: "-R --recursive"},
+		{names: "ls dir", pure: true, operands: "l", here: true, values: "-I -w --ignore --hide --sort --format --time-style", tree: "-R --recursive", more: ls},
 		{names: "du", pure: true, operands: "l", here: true, values: "-d -B -t --max-depth --exclude", reads: "-X --exclude-from --files0-from", tree: "always"},
 		{names: "tree", pure: true, operands: "l", here: true, values: "-L -P -I", writes: "-o", unsafe: "-R", tree: "always"},
 		{names: "stat", pure: true, operands: "l", values: "-c --format --printf"},

@@ -142,8 +142,7 @@ func (c *call) sedSubstitution(s string) string {
 
 func awk(c *call) {
 	scripts, files := c.scriptAndFiles("-e --source")
-	plainOptions := !slices.ContainsFunc(c.options, func(o option) bool { return !has(c.program.values, o.name) })
-	c.ReadsOnly = plainOptions && !c.doubtful
+	c.ReadsOnly = c.only(c.program.values)
 	for _, name := range files {
 		if variable, _, found := strings.Cut(name.value, "="); found && !strings.Contains(variable, "/") {
 			continue
@@ -179,12 +178,12 @@ func awkTokens(s string) []string {
 		case token == `"`:
 			end := closing(s, 1, '"')
 			token, s = s[:end], s[min(end+1, len(s)):]
-		case token == "/" && (strings.Contains(";{}(,!~&||=?:<>*%^[\n", last) || has("print printf return case in else do", last)):
+		case token == "/" && has("; { } ( , ! ~ & | || = ? : < > * % ^ [ \n print printf return case in else do", last):
 			if end := closing(s, 1, '/'); len(afterPattern(s)) != len(s)-end-1 && strings.ContainsAny(s, `"#`) {
 				tokens = append(tokens, "@")
 			}
 			token, s = "//", afterPattern(s)
-		case token == "/" && has(") + - length", last) && strings.Contains(rest, "/") && strings.ContainsAny(rest[:strings.Index(rest, "/")], `"#`):
+		case token == "/" && has(") + - length", last) && mayHideQuote(rest):
 			token, s = "@", rest
 		case strings.HasPrefix(s, "||"):
 			token, s = "||", s[2:]
@@ -194,6 +193,12 @@ func awkTokens(s string) []string {
 		tokens, last = append(tokens, token), token
 	}
 	return tokens
+}
+
+// mayHideQuote reports whether reading a slash as division, or as the start of a pattern, changes which text is code.
+func mayHideQuote(afterSlash string) bool {
+	between, _, closed := strings.Cut(afterSlash, "/")
+	return closed && strings.ContainsAny(between, `"#`)
 }
 
 func (c *call) awkScript(tokens []string) {

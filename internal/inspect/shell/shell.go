@@ -78,7 +78,7 @@ type Word struct {
 	some    bool   // only some of the paths that match pattern are meant
 	assumed bool   // a variable in it was guessed to be empty
 	fed     bool   // it comes from the input of xargs or the like
-	named   bool   // its unknown parts are names of files that find lists
+	named   bool   // its unknown parts are names of files, as find lists them
 	pipe    bool   // it names the pipe of a process substitution
 }
 

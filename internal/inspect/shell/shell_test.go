@@ -241,8 +241,12 @@ func TestFiles(t *testing.T) {
 		`find -type d -iname a1 -exec rmdir {} +`:         "r:/home/u/w+ d:**/[aA]1/",
 		`find a -exec chmod u+w {} +`:                     "r:a+ w:a",
 		`find a -exec cat {} +`:                           "r:a+ r:a+ r:a/**",
-		`git show HEAD:.env`:                              "r:/home/u/w r:.env",
-		`ssh host cat /etc/shadow`:                        "",
+		`find a -name '*.c' | sort | xargs grep -l x | head -3 | xargs cat`: "r:a+ r:a/**/*.c",
+		`wc -l $(grep -l x *.c)`:              "r:*.c",
+		`find a | sed s/a/b/ | xargs cat`:     "r:a+ r:…?",
+		`find a | grep -o /etc/x | xargs cat`: "r:a+ r:…?",
+		`git show HEAD:.env`:                  "r:/home/u/w r:.env",
+		`ssh host cat /etc/shadow`:            "",
 	} {
 		if got := describeFiles(Line(line, workspace, home)); got != want {
 			t.Errorf("%s\n\tgot  %s\n\twant %s", line, got, want)

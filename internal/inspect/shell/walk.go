@@ -21,7 +21,7 @@ type walker struct {
 	textual      map[string]bool // variables that may hold more than a number
 	computed     []string        // variables used in arithmetic
 	exported     []string        // lasting variables that change what runs
-	found        []Word          // what the latest find lists
+	found        []Word          // the names of files that the latest command prints
 	stdinMoved   bool            // exec has replaced the shell's own input
 	guessable    bool            // a walk with guessed values might find more
 	values       map[string]Word // the guesses
@@ -66,7 +66,7 @@ func (sc scope) typed(node syntax.Node) string {
 // input is a command's standard input. The zero value is the caller's own.
 type input struct {
 	stream bool   // another command writes it
-	found  []Word // what it holds, if find writes it
+	found  []Word // what it holds, if that is the names of files
 	text   *Word  // what it holds, if that is in the line
 }
 

@@ -235,6 +235,11 @@ func (w *walker) field(f *fields, word *syntax.Word, sc scope) {
 			f.bare(lit.Value)
 		}
 	}
+	if len(word.Parts) > 0 {
+		if names := w.listing(word, sc); names != nil {
+			*f = fields{done: append(f.done, names...)}
+		}
+	}
 	f.end()
 }
 
