@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/lidgate/lidgate/internal/action"
-	"github.com/lidgate/lidgate/internal/policy/paths"
 	"github.com/lidgate/lidgate/internal/sandbox"
 )
 
@@ -43,8 +42,11 @@ func (p *programs) list(search string) map[string][]string {
 	}
 	seen := map[string]bool{}
 	for _, dir := range append(filepath.SplitList(search), "/usr/bin", "/bin") {
-		reached, links := paths.Follow(dir)
-		if !path.IsAbs(dir) || seen[reached] || !p.fixed(reached) || p.rules.policy.changeable(links) {
+		if !path.IsAbs(dir) {
+			continue
+		}
+		reached, links := follow(dir)
+		if seen[reached] || !p.fixed(reached) || p.rules.policy.changeable(links) {
 			continue
 		}
 		seen[reached] = true
@@ -52,7 +54,7 @@ func (p *programs) list(search string) map[string][]string {
 		for _, entry := range entries {
 			file := reached + "/" + entry.Name()
 			if entry.Type()&os.ModeSymlink != 0 {
-				if file, links = paths.Follow(file); p.rules.policy.changeable(links[min(1, len(links)):]) {
+				if file, links = follow(file); p.rules.policy.changeable(links[min(1, len(links)):]) {
 					continue
 				}
 			}

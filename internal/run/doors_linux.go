@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/checkpoint"
 	"github.com/lidgate/lidgate/internal/door/api"
 	"github.com/lidgate/lidgate/internal/door/egress"
 	"github.com/lidgate/lidgate/internal/door/mcp"
@@ -115,7 +116,7 @@ func (g *sessionGate) Decide(ctx context.Context, who action.Identity, a action.
 	case !v.Runs() && v.Verdict != action.Ask:
 		g.run.report.refused(a, v)
 	case a.Prompt != "":
-		if err := g.run.checkpoint(a.Prompt); err != nil {
+		if err := g.run.checkpoint(checkpoint.Prompt); err != nil {
 			return action.Denial(err), err
 		}
 	}

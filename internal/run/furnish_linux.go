@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/lidgate/lidgate/internal/policy"
-	"github.com/lidgate/lidgate/internal/policy/paths"
 	"github.com/lidgate/lidgate/internal/sandbox"
 )
 
@@ -49,7 +48,7 @@ func (s *supervisor) furnish() (furniture, error) {
 	for _, dir := range []string{"/tmp", "/var/tmp", s.home} {
 		f.mounts = append(f.mounts, sandbox.Mount{Kind: sandbox.Tmpfs, Path: dir, Optional: true})
 	}
-	_, links := paths.Follow(s.Identity.Place.Home)
+	_, links := follow(s.Identity.Place.Home)
 	for _, link := range links {
 		s.layout.links[link] = true
 	}
@@ -116,7 +115,7 @@ func (s *supervisor) furnishKept(f *furniture) error {
 }
 
 func forget(dir, name string) error {
-	unlock(paths.Real(dir), 0o700)
+	unlock(realPath(dir), 0o700)
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err

@@ -49,20 +49,20 @@ func pointedAt(file, text string) string {
 	if text == "" {
 		return ""
 	}
-	return paths.Real(aim(file, text))
+	return realPath(aim(file, text))
 }
 
-func follow(file string) string { return pointedAt(file, readSettings(file)) }
+func readPointer(file string) string { return pointedAt(file, readSettings(file)) }
 
 // gitFolders returns the folder of a workspace's own git state, and the one that its worktrees share.
 func gitFolders(workspace string) (own, common string) {
 	if own = workspace + "/.git"; !isFolder(own) {
-		own = follow(own)
+		own = readPointer(own)
 	}
 	if own == "" {
 		return "", ""
 	}
-	return own, cmp.Or(follow(own+"/commondir"), own)
+	return own, cmp.Or(readPointer(own+"/commondir"), own)
 }
 
 // worktreeRules lets a linked worktree or a submodule reach its repository. The workspace's .git
@@ -73,7 +73,7 @@ func worktreeRules(r *rules, workspace string) []action.FileRule {
 	if own == "" || !rights.Read || r.lookup(own).By != nil {
 		return nil
 	}
-	isWorktree := path.Dir(own) == common+"/worktrees" && follow(own+"/gitdir") == workspace+"/.git"
+	isWorktree := path.Dir(own) == common+"/worktrees" && readPointer(own+"/gitdir") == workspace+"/.git"
 	if !isWorktree && (own != common || pointedAt(own+"/config", parseGitConfig(readSettings(own+"/config")).last("core.worktree")) != workspace) {
 		return nil
 	}
@@ -99,7 +99,7 @@ func repositoryRules(r *rules, workspace string) (more []action.FileRule) {
 		if !path.IsAbs(file) {
 			file = path.Join(from, file)
 		}
-		if reached := paths.Real(file); !paths.Within(workspace, reached) && r.lookup(reached).Write {
+		if reached := realPath(file); !paths.Within(workspace, reached) && r.lookup(reached).Write {
 			more = append(more, rule(action.Protected, reached, why))
 		}
 	}
@@ -156,7 +156,7 @@ func (s *supervisor) furnishGit(f *furniture) {
 // askGit has git itself follow the conditional includes of the user's own settings.
 func (s *supervisor) askGit() (config gitConfig) {
 	git := onPath("git")
-	if git == "" || s.layout.lookup(git).Write || s.layout.lookup(paths.Real(git)).Write {
+	if git == "" || s.layout.lookup(git).Write || s.layout.lookup(realPath(git)).Write {
 		return nil
 	}
 	cmd := exec.CommandContext(s.ctx, git, "config", "--global", "--includes", "--null", "--list")

@@ -177,7 +177,7 @@ func (g *guard) vetPointer(file, text string) {
 		return
 	}
 	target, links := paths.Follow(aim(file, text))
-	searched := inAny(target, g.Roots) && g.rules.lookup(target).Write && !strings.ContainsRune(text, 0)
+	searched := inAny(target, g.Roots) && !holdsObjects(target) && g.rules.lookup(target).Write && !strings.ContainsRune(text, 0)
 	if !searched || len(links) > 0 && g.rules.changeable(links) || slices.ContainsFunc(links, func(link string) bool { return paths.Within(link, "/proc") }) ||
 		path.Base(file) == "commondir" && !exists(target+"/HEAD") {
 		g.remove(file)

@@ -67,7 +67,11 @@ func (l *layout) survey(searched *rules) error {
 		if r.Access == action.Watched {
 			continue
 		}
-		for _, r.Path = range expandBraces(r.Path) {
+		choices := expandBraces(r.Path)
+		if len(choices) > 1 && !strings.HasPrefix(r.Rule, "preset/") {
+			choices = append(choices, r.Path) // a name with braces means itself as well
+		}
+		for _, r.Path = range choices {
 			base, glob := paths.Split(r.Path)
 			switch {
 			case glob == "" || glob == "**":
@@ -84,7 +88,7 @@ func (l *layout) survey(searched *rules) error {
 		}
 	}
 	for base, g := range shallow {
-		if reached, links := paths.Follow(base); l.changeable(links) {
+		if reached, links := follow(base); l.changeable(links) {
 			continue
 		} else if err := l.search(&g.names, g.depth, reached); err != nil {
 			return err
@@ -112,16 +116,20 @@ func (g *globs) add(glob string) {
 
 // addNamed adds a path that a rule names outright.
 func (l *layout) addNamed(file string, access action.Access) {
+	if access == action.Protected && !l.lookup(path.Dir(file)).Write {
+		return
+	}
 	if !grants(access) && !exists(file) {
-		if l.lookup(path.Dir(file)).Read && paths.Real(file) == file {
+		if l.lookup(path.Dir(file)).Read && realPath(file) == file {
 			if l.absent = append(l.absent, file); access != action.Denied {
 				l.names.addExact(path.Base(file))
 			}
 		}
 		return
 	}
-	reached, links := paths.Follow(file)
+	reached, links := follow(file)
 	if !grants(access) {
+		l.followRestriction(file, l.lookup(file))
 		// A link on the way must not be swapped for one that leads elsewhere.
 		for _, link := range links {
 			if l.lookup(path.Dir(link)).Write {
@@ -168,7 +176,7 @@ func (l *layout) searchRoots(searched *rules, restrictions []action.FileRule) (r
 		candidates := slices.DeleteFunc(slices.Clone(bases), func(base string) bool { return base == "/" && searched != l.rules })
 		for _, r := range searched.all() {
 			if base, _ := paths.Split(r.Path); grantsWriting(r.Access) && inAny(base, bases) {
-				candidates = append(candidates, paths.Real(base))
+				candidates = append(candidates, realPath(base))
 			}
 		}
 		for point := range l.points {
@@ -213,7 +221,7 @@ func (l *layout) found(file string, folder bool) bool {
 
 // followRestriction extends to a link's target what a glob says of the link.
 func (l *layout) followRestriction(link string, rights paths.Rights) {
-	target := paths.Real(link)
+	target := realPath(link)
 	switch there := l.lookup(target); {
 	case target == link || !exists(target) || paths.Within(link, target):
 	case rights.Is(action.Denied) && there.Read && !there.Is(action.System) && !isFolder(target):

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
@@ -19,9 +21,39 @@ type rules struct {
 func newRules(lists [][]action.FileRule) *rules {
 	r := &rules{}
 	for _, list := range lists {
-		r.lists, r.tables = append(r.lists, list), append(r.tables, paths.New(list))
+		r.lists, r.tables = append(r.lists, list), append(r.tables, paths.New(spelledOut(list)))
 	}
 	return r
+}
+
+// spelledOut gives each choice of a preset's {a,b} lists a rule, as the table passes those over far more quickly.
+func spelledOut(list []action.FileRule) []action.FileRule {
+	all := make([]action.FileRule, 0, 2*len(list))
+	for _, r := range list {
+		if !strings.HasPrefix(r.Rule, "preset/") || grants(r.Access) {
+			all = append(all, r)
+			continue
+		}
+		for _, r.Path = range expandBraces(r.Path) {
+			all = append(all, r)
+		}
+	}
+	return all
+}
+
+// follow is paths.Follow, in one step for the usual path that has no link in it.
+func follow(file string) (reached string, links []string) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, file, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return paths.Follow(file)
+	}
+	closeFD(fd)
+	return path.Clean(file), nil
+}
+
+func realPath(file string) string {
+	reached, _ := follow(file)
+	return reached
 }
 
 func withLinks(lists [][]action.FileRule) *rules {

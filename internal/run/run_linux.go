@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/checkpoint"
 	"github.com/lidgate/lidgate/internal/door/egress"
 	"github.com/lidgate/lidgate/internal/policy/paths"
 	"github.com/lidgate/lidgate/internal/sandbox"
@@ -37,7 +40,11 @@ type supervisor struct {
 	// stopped is why Lidgate ended the sandbox.
 	stopped atomic.Pointer[string]
 	// serving counts what must end before the gate closes.
-	serving calls
+	serving   calls
+	snapshots struct {
+		sync.Mutex
+		prompted time.Time
+	}
 }
 
 // Run runs a command in the sandbox and returns the status to exit with.
@@ -45,6 +52,7 @@ func Run(ctx context.Context, o Options) (int, error) {
 	if os.Getenv(socketVariable) != "" {
 		return Failed, errors.New("this is inside a sandbox already, and sandboxes do not nest\n\thint: run the command by itself")
 	}
+	deferCollection()
 	box, err := sandbox.New()
 	if err != nil {
 		return Failed, err
@@ -73,6 +81,13 @@ func Run(ctx context.Context, o Options) (int, error) {
 	return s.supervise(spec)
 }
 
+// deferCollection keeps the garbage collector out of the start, and gives back what the start used.
+func deferCollection() {
+	percent := debug.SetGCPercent(-1)
+	time.AfterFunc(100*time.Millisecond, func() { debug.SetGCPercent(percent) })
+	time.AfterFunc(2*time.Second, debug.FreeOSMemory)
+}
+
 // open opens the session.
 func (s *supervisor) open() (err error) {
 	place := &s.Identity.Place
@@ -87,6 +102,9 @@ func (s *supervisor) open() (err error) {
 	opening := action.Opening{Door: "run", Command: s.Command}
 	if s.plan, err = s.gate.Open(s.ctx, s.Identity, opening); err != nil {
 		return err
+	}
+	if len(s.plan.Files) == 0 {
+		return errors.New("the gate's plan has no rules on files")
 	}
 	s.who = s.plan.Identity
 	s.who.Vouches = s.Identity.Vouches
@@ -148,7 +166,7 @@ func (s *supervisor) prepare() (spec sandbox.Spec, err error) {
 
 // supervise runs the command to its end.
 func (s *supervisor) supervise(spec sandbox.Spec) (status int, err error) {
-	if err := s.checkpoint("start"); err != nil {
+	if err := s.checkpoint(checkpoint.Start); err != nil {
 		return Failed, err
 	}
 	events, err := s.gate.Watch(s.ctx, s.who)
@@ -243,4 +261,23 @@ func (s *supervisor) replan() error {
 	return nil
 }
 
-func (s *supervisor) checkpoint(string) error { return nil }
+// checkpoint snapshots the writable paths. The agent can send prompts itself, so they get one a second at most.
+func (s *supervisor) checkpoint(label string) error {
+	if !s.Checkpoint && !s.plan.Sandbox.Checkpoint && s.who.Mode != action.ModeBypass {
+		return nil
+	}
+	s.snapshots.Lock()
+	defer s.snapshots.Unlock()
+	if label == checkpoint.Prompt && time.Since(s.snapshots.prompted) < time.Second {
+		return nil
+	}
+	shelf := checkpoint.In(s.State)
+	shelf.Progress = func(files, bytes int64) {
+		s.report.say("taking a checkpoint: %d files, %d MiB so far", files, bytes>>20)
+	}
+	_, err := shelf.Take(s.ctx, checkpoint.Of(s.who.Session, s.workspace, s.plan.Files[0]), label)
+	if label == checkpoint.Prompt {
+		s.snapshots.prompted = time.Now()
+	}
+	return err
+}

@@ -23,6 +23,7 @@ type names struct {
 
 // add takes a glob's last element.
 func (n *names) add(glob string) {
+	n.addExact(glob[strings.LastIndexByte(glob, '/')+1:])
 	for _, choice := range expandBraces(glob) {
 		for strings.HasSuffix(choice, "/**") {
 			choice = strings.TrimSuffix(choice, "/**")
@@ -116,7 +117,7 @@ func (w *walker) walk(depth int, roots ...string) error {
 }
 
 func (w *walker) descend(dir string, depth int) {
-	if dir == "/proc" || dir == "/sys" || dir == "/dev" {
+	if dir == "/proc" || dir == "/sys" || dir == "/dev" || holdsObjects(dir) {
 		return
 	}
 	folders, err := w.read(dir)
@@ -136,6 +137,12 @@ func (w *walker) descend(dir string, depth int) {
 			w.descend(folder, depth-1)
 		}
 	}
+}
+
+// holdsObjects reports whether a path is or lies in one of the 256 folders of git's loose objects, which no search enters.
+func holdsObjects(file string) bool {
+	_, rest, _ := strings.Cut(file, "/.git/objects/")
+	return len(rest) == 2 || len(rest) > 2 && rest[2] == '/'
 }
 
 // hand gives a folder to another core, if one is free.

@@ -156,3 +156,10 @@ func TestMonitorRecordsAndKeepsDenies(t *testing.T) {
 	h.Shell(`cat ../data/out ~/.bashrc`).Want(0, "out").Without("planted")
 	h.Lidgate("log", "--json").Want(0, h.Home+"/data/in", h.Home+"/data/out", `"monitored":true`).Without("libc.so")
 }
+
+func TestACheckpointUndoesARun(t *testing.T) {
+	h := host(t)
+	h.Write(map[string]string{"a": "before"})
+	h.Inside(`echo after > a`, "--checkpoint").Want(0)
+	h.Shell(`$lidgate undo --yes >/dev/null; cat a`).Want(0, "before")
+}
