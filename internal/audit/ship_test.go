@@ -73,11 +73,12 @@ func TestEveryRecordArrivesAfterAnOutage(t *testing.T) {
 		var up atomic.Bool
 		var failures, warnings atomic.Int64
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if up.Load() {
+			switch {
+			case up.Load():
 				got.ServeHTTP(w, r)
-			} else if failures.Add(1)%2 == 0 {
+			case failures.Add(1)%2 == 0:
 				w.WriteHeader(http.StatusServiceUnavailable)
-			} else {
+			default:
 				panic(http.ErrAbortHandler)
 			}
 		}))

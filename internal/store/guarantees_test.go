@@ -290,7 +290,7 @@ func testPolicies(f *fixture) {
 		return n > 0, err
 	}), 12)
 	last := must(f.view().PolicyVersions("", 2))
-	same(f, fmt.Sprint(len(last), last[0].N, last[1].N, last[0].Body), "2 12 11 [120]")
+	same(f, fmt.Sprint(len(last), last[0].N, last[1].N)+string(last[0].Body), "2 12 11x")
 }
 
 func testOutbox(f *fixture) {
@@ -312,9 +312,9 @@ func testOutbox(f *fixture) {
 	same(f, len(claim(4*time.Minute)), 0)
 	same(f, claim(5 * time.Minute)[0].Failure, "429")
 	same(f, len(claim(time.Hour)), 0)
-	same(f, must(f.view().Waiting(t0))["slack"], 1)
+	same(f, must(f.view().Due("slack", t0.Add(time.Hour/2))), true)
 	f.do(func(tx *Tx) error { return tx.Sent("m") })
-	same(f, must(f.view().Waiting(t0))["slack"], 0)
+	same(f, must(f.view().Due("slack", t0.Add(time.Hour/2))), false)
 
 	same(f, f.race(12, func(tx *Tx, _ int) (bool, error) { return tx.Advance("c", 0, 7) }), 1)
 	same(f, must(f.view().Cursor("c")), 7)

@@ -46,17 +46,6 @@ func (tx *Tx) Retry(m Message, due time.Time, failure string) error {
 	return tx.exec("update outbox set due = $3, failure = $4 where id = $1 and attempts = $2", m.ID, m.Attempts, due, failure)
 }
 
-// Waiting counts the unexpired messages by channel, leased or not. It needs no write, unlike Claim.
-func (v View) Waiting(now time.Time) (map[string]int64, error) {
-	rows, err := list(v.db, func(t *Total) []any { return []any{&t.Key, &t.N} },
-		"select channel, count(*) from outbox where expires = 0 or expires > $1 group by channel", now)
-	waiting := map[string]int64{}
-	for _, r := range rows {
-		waiting[r.Key] = r.N
-	}
-	return waiting, err
-}
-
 // Cursor returns the sequence number up to which a consumer of records has got. It starts at 0.
 func (v View) Cursor(name string) (int64, error) {
 	return orZero(one(v.db, itself[int64], "select n from marks where name = $1", short("cursor "+name)))

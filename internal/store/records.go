@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -58,7 +59,7 @@ func (s *Sealed) UnmarshalJSON(data []byte) (err error) {
 	if end < 0 || json.Unmarshal(data, &place) != nil {
 		return errors.New("a record lacks its place in the chain")
 	}
-	s.Seq, s.Body = place.Seq, append(data[:end:end], '}')
+	s.Seq, s.Body = place.Seq, slices.Concat(data[:end], []byte("}"))
 	s.Hash, err = hex.DecodeString(place.Hash)
 	return errors.Join(err, json.Unmarshal(s.Body, &s.Record))
 }
@@ -124,6 +125,33 @@ func (s *Store) Head(ctx context.Context) (Link, error) {
 	return s.View(ctx).link("head")
 }
 
+// maxSearches leaves connections for decisions, however many people search the whole trail.
+const maxSearches = 2
+
+// searching returns the view for a search, whose queries take turns unless they go by an id.
+func (s *Store) searching(ctx context.Context, f *Filter) View {
+	if f.ID != "" || f.About != "" {
+		return s.View(ctx)
+	}
+	return View{db{inTurn{ctx, s.searches, s.engine.view(ctx)}}}
+}
+
+type inTurn struct {
+	ctx   context.Context
+	turns chan struct{}
+	querier
+}
+
+func (t inTurn) run(sql string, args []any, each func(row) error) (int64, error) {
+	select {
+	case t.turns <- struct{}{}:
+		defer func() { <-t.turns }()
+		return t.querier.run(sql, args, each)
+	case <-t.ctx.Done():
+		return 0, t.ctx.Err()
+	}
+}
+
 // narrow readies the store for a search, and turns f.Since into a place in the chain.
 func (s *Store) narrow(ctx context.Context, f *Filter) error {
 	s.settle(ctx)
@@ -157,7 +185,7 @@ func (s *Store) Records(ctx context.Context, f Filter) iter.Seq2[Sealed, error] 
 		f := f
 		err := s.narrow(ctx, &f)
 		if err == nil {
-			err = s.View(ctx).records(f, func(r Sealed) bool { return yield(r, nil) })
+			err = s.searching(ctx, &f).records(f, func(r Sealed) bool { return yield(r, nil) })
 		}
 		if err != nil {
 			yield(Sealed{}, err)
@@ -264,6 +292,6 @@ func (s *Store) totals(ctx context.Context, f Filter, key, order string, fields 
 	if f.Kind == "" && key != "kind" { // these are events, and no actions
 		w.add("kind not in ('session', 'token', 'policy', 'kill', 'result', 'evidence', 'approval', 'shadow')")
 	}
-	return list(s.View(ctx).db, fields,
+	return list(s.searching(ctx, &f).db, fields,
 		"select "+key+", verdict, cast(sum(n) as int8) from records"+w.String()+" group by 1, 2 order by "+order+limit(f.Limit), w.args...)
 }

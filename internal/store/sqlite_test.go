@@ -2,9 +2,11 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"testing"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -72,4 +74,21 @@ func TestAppendFailsWhileTheStoreIsFull(t *testing.T) {
 	f.check(f.view().exec("pragma max_page_count = 100000"))
 	f.eventually("appending works again", func() bool { return f.s.Append(&action.Record{}) == nil })
 	same(f, must(f.s.Verify(t.Context(), Link{})).Head.Seq, taken+1)
+}
+
+func TestSlowSearchesLeaveRoomForDecisions(t *testing.T) {
+	f := &fixture{T: t, url: filepath.Join(t.TempDir(), "store.db")}
+	f.s = f.open()
+	ctx, cancel := context.WithCancel(t.Context())
+	var searches sync.WaitGroup
+	for range 2 * maxSQLiteConns {
+		searches.Go(func() {
+			_ = f.s.searching(ctx, &Filter{}).exec("with recursive endless (n) as (select 1 union all select n from endless) select count(*) from endless")
+		})
+	}
+	f.eventually("searches run", func() bool { return len(f.s.searches) == maxSearches })
+	same(f, in(f, func(tx *Tx) (int64, error) { return tx.Adjust("n", 1) }), 1)
+	same(f, must(f.view().Counter("n")), 1)
+	cancel()
+	searches.Wait()
 }

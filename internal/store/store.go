@@ -43,7 +43,8 @@ type Store struct {
 	batch  batch
 	sealer *sealer // nil where a record is sealed as it is written
 	// notable says that this process has written a record which Filter.Notable selects.
-	notable atomic.Bool
+	notable  atomic.Bool
+	searches chan struct{}
 }
 
 // View reads the store. Its lookups return ErrNotFound for what is not there.
@@ -59,7 +60,7 @@ type Tx struct {
 // Open opens a store, making or migrating it if need be. url is a path, "sqlite:PATH",
 // "postgres://…" or Memory.
 func Open(url string) (*Store, error) {
-	s := &Store{}
+	s := &Store{searches: make(chan struct{}, maxSearches)}
 	var err error
 	switch scheme, _, found := strings.Cut(url, "://"); {
 	case url == "" || url == "sqlite:" || url == "sqlite://":

@@ -123,8 +123,8 @@ func TestWatch(t *testing.T) {
 	d := s.start("p.yaml", false, true)
 	s.save("p.yaml", "v2", "")
 	d.has("v2", "was saved")
-	lidtest.WriteFiles(t, s.dir, map[string]string{"p.yaml": "netwrok: {}"})
-	d.has("v2", `p.yaml:1:1: unknown key "netwrok"`)
+	lidtest.WriteFiles(t, s.dir, map[string]string{"p.yaml": "networks: {}"})
+	d.has("v2", `p.yaml:1:1: unknown key "networks"`)
 
 	// The grant is gone from the policy, but a sandbox that began under it still has the mount.
 	s.save("work/more.yaml", "unused", "")
