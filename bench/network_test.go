@@ -25,7 +25,9 @@ func BenchmarkNetwork(b *testing.B) {
 		call      = `-post={"model":"m","stream":true,"max_tokens":100,"messages":[{"role":"user","content":"hello"}]}`
 	)
 	dir := b.TempDir()
-	if out, err := exec.Command("go", "build", "-o", dir, "./webclient").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", dir, "./webclient")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, out)
 	}
 	for _, c := range []struct {
@@ -65,7 +67,7 @@ func BenchmarkNetwork(b *testing.B) {
 			b.ReportMetric(base/1e3, "direct-µs")
 			b.ReportMetric(ours/1e3, "lidgate-µs")
 			if c.path == "/large" {
-				b.ReportMetric(100*base/ours, "%-of-direct-speed")
+				b.ReportMetric(base/ours, "x-direct-speed")
 			} else {
 				b.ReportMetric(ours/base, "x-direct")
 			}

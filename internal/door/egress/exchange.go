@@ -40,6 +40,7 @@ type exchange struct {
 	action   action.Action
 	body     []byte // the whole body, once it has been read
 	buffered int64  // its share of maxBuffered
+	readable bool   // the response must be unencoded, to be metered or searched
 	untrack  func()
 }
 
@@ -255,7 +256,11 @@ func (x *exchange) send(route *action.Route) (*http.Response, []replacement, err
 	if len(route.Secrets) > 0 && route.Upstream == "" && (to.tls || x.dialer.Load().isLoopback(to.host)) {
 		carried = x.secrets.insert(out, route.Secrets)
 	}
-	if len(route.Secrets) > 0 || route.Meter != "" { // the response must be readable
+	if len(route.Secrets) > 0 {
+		x.told.Store(x.to.host, true)
+	}
+	if _, told := x.told.Load(x.to.host); told || route.Meter != "" {
+		x.readable = true
 		out.Header.Set("Accept-Encoding", "identity")
 		out.Header.Del("Sec-Websocket-Extensions")
 	}

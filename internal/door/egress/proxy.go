@@ -41,7 +41,9 @@ type Proxy struct {
 	ca      *Authority
 	trusted atomic.Bool // clients have been given the CA's certificate
 	secrets atomic.Pointer[secrets]
-	dialer  atomic.Pointer[dialer]
+	// told holds the hosts that a secret may have gone to, any of whose responses could bring it back.
+	told   sync.Map
+	dialer atomic.Pointer[dialer]
 	// buffered counts the bytes of request bodies in memory.
 	buffered *semaphore.Weighted
 

@@ -192,12 +192,13 @@ func TestPlaceholdersKeepOnlyTheShape(t *testing.T) {
 
 func TestSecretSources(t *testing.T) {
 	dir := t.TempDir()
+	t.Setenv("KEY_FOLDER", dir)
 	lidtest.WriteFiles(t, dir, map[string]string{"saved": "\uFEFFfrom-a-file\r\n", "lines": "one\ntwo\n", "empty": "\n"})
 	for _, c := range []struct {
 		spec action.Secret
 		want string
 	}{
-		{action.Secret{File: filepath.Join(dir, "saved")}, "from-a-file"},
+		{action.Secret{File: "${KEY_FOLDER}/saved"}, "from-a-file"},
 		{action.Secret{Command: []string{"echo", "from-a-command"}}, "from-a-command"},
 		{action.Secret{Optional: true}, "none"},
 		{action.Secret{}, "the secret KEY: $KEY is not set"},

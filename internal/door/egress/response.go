@@ -27,7 +27,7 @@ func (x *exchange) release(response *http.Response, v action.Verdict, carried []
 		if x.upgrade == "" || !strings.EqualFold(upgrade, x.upgrade) {
 			err = errors.New("it switched to a protocol that was not asked for")
 		}
-	} else if (len(v.Route.Secrets) > 0 || v.Route.Meter != "") && hasBody(x.request, response) {
+	} else if x.readable && hasBody(x.request, response) {
 		err = body.decode(response)
 	}
 	if v.Route.Meter != "" && !result.Failed {

@@ -20,6 +20,7 @@ import (
 	"unicode"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy"
 )
 
 const (
@@ -85,7 +86,10 @@ func fetchSecret(ctx context.Context, name string, spec action.Secret, getenv fu
 	empty := errors.New("it is empty")
 	switch {
 	case spec.File != "":
-		text, err = readText(spec.File)
+		var file string
+		if file, err = policy.Expand(spec.File); err == nil {
+			text, err = readText(file)
+		}
 	case len(spec.Command) > 0:
 		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()

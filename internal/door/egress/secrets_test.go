@@ -95,6 +95,7 @@ func TestAnEchoedSecretIsReplaced(t *testing.T) {
 				t.Errorf("%s: %s", as, all)
 			}
 		}
+		r.expect(200, key, "GET https://api.test/log?as=gzip", "", "Accept-Encoding: gzip")
 		r.expect(502, "cannot check", "GET https://api.test/v1/a?as=br", "")
 		r.expect(200, key, "GET https://other.test/?as=identity", "")
 	}, "KEY="+realKey)

@@ -65,21 +65,30 @@ func (s *stream) peek(n int) error {
 	return nil
 }
 
-// pour copies src to dst and passes its end on. Between TCP sockets the kernel does the copying.
+// pour copies src to dst and passes its end on. A conversation is fastest through a buffer. Once
+// the bytes come in bulk, the kernel moves them between TCP sockets by itself.
 func pour(dst net.Conn, src io.Reader) error {
-	dst = asStream(dst).Conn
-	if s, ok := src.(*stream); ok {
-		if len(s.pending) > 0 {
-			if _, err := dst.Write(s.pending); err != nil {
+	to, buf := asStream(dst), buffers.Get().(*buffer)
+	defer buffers.Put(buf)
+	from, _ := src.(*stream)
+	for {
+		n, err := src.Read(buf[:])
+		if n > 0 {
+			if _, err := to.Write(buf[:n]); err != nil {
 				return err
 			}
 		}
-		s.pending, src = nil, s.Conn
+		if err == nil && n == len(buf) && from != nil && len(from.pending) == 0 {
+			if _, err = io.Copy(to.Conn, from.Conn); err == nil {
+				err = io.EOF
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return closeWrite(to)
+		} else if err != nil {
+			return err
+		}
 	}
-	if _, err := io.Copy(dst, src); err != nil {
-		return err
-	}
-	return closeWrite(dst)
 }
 
 func closeWrite(conn net.Conn) error {
