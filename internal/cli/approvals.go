@@ -36,7 +36,8 @@ func approvalsCommand() *cobra.Command {
 			if watch {
 				return watchApprovals(cmd)
 			}
-			pending, err := make([]serve.Approval, 1), error(nil)
+			var err error
+			pending := make([]serve.Approval, 1)
 			if len(args) == 1 {
 				err = callDesk(cmd, http.MethodGet, approvalPath(args[0]), nil, &pending[0])
 			} else {

@@ -133,7 +133,7 @@ func (in *inbox) hear(ctx context.Context, line string) {
 		return
 	}
 	word, note, _ := strings.Cut(strings.TrimSpace(line), " ")
-	verb := ""
+	var verb string
 	switch strings.ToLower(word) {
 	case "y", "yes":
 		verb = "/approve"

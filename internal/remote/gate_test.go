@@ -160,7 +160,9 @@ func TestSocket(t *testing.T) {
 
 func TestABadServerDenies(t *testing.T) {
 	for name, h := range map[string]http.HandlerFunc{
-		"error":      func(w http.ResponseWriter, _ *http.Request) { http.Error(w, `{"verdict":"allow"}`, 500) },
+		"error": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"verdict":"allow"}`, http.StatusInternalServerError)
+		},
 		"cut short":  func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"verdict":"allow"`) },
 		"no verdict": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{}`) },
 		"redirect":   func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/", http.StatusTemporaryRedirect) },

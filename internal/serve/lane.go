@@ -141,18 +141,18 @@ func (c *laneConn) loop() (yield bool) {
 			c.lane.log.Error("a request failed", "panic", fault)
 		}
 	}()
-	strays := 0
 	for patience := headTimeout; c.renew(patience); patience = idleTimeout {
-		first, err := c.in.Peek(1)
-		if err != nil {
+		if patience == idleTimeout {
+			// As net/http does, forgive the line end that some clients add after a body.
+			start, err := c.in.Peek(4)
+			if err != nil {
+				return false
+			}
+			_, _ = c.in.Discard(len(start) - len(bytes.TrimLeft(start, "\r\n"))) // they are there
+		}
+		if _, err := c.in.Peek(1); err != nil {
 			return false
 		}
-		if stray := first[0] == '\r' || first[0] == '\n'; stray && patience == idleTimeout && strays < 4 {
-			strays++ // as net/http does, forgive the line end that some clients add after a body
-			_, _ = c.in.Discard(1)
-			continue
-		}
-		strays = 0
 		r := c.next()
 		if r == nil {
 			return true

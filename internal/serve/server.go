@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -141,7 +143,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	gateway := (&mcp.Gateway{Gate: s.gate, Stderr: os.Stderr, Version: s.config.Version}).Handler(s.mcpUser)
 	server := &http.Server{
-		Handler: s.mux(s.routes(ctx, gateway)), BaseContext: func(net.Listener) context.Context { return calls },
+		Handler: s.handler(ctx, gateway), BaseContext: func(net.Listener) context.Context { return calls },
 		ReadHeaderTimeout: headTimeout, ReadTimeout: idleTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
@@ -176,6 +178,10 @@ func (s *Server) Serve(ctx context.Context) error {
 	return group.Wait()
 }
 
+func (s *Server) handler(running context.Context, gateway http.Handler) http.Handler {
+	return s.mux(append(s.routes(running, gateway), route{pattern: "/v1/", answer: noRoute}, route{pattern: "/", handler: s.console()}))
+}
+
 // routes returns the whole API. Streams of events end with running.
 func (s *Server) routes(running context.Context, gateway http.Handler) []route {
 	metrics := route{pattern: "GET /metrics", summary: "Metrics, in Prometheus's text format", kinds: everyone}
@@ -183,24 +189,26 @@ func (s *Server) routes(running context.Context, gateway http.Handler) []route {
 		s.metrics.ServeHTTP(w, r)
 		return nil
 	})
-	var routes []route
-	document := sync.OnceValues(func() (object, error) { return openAPI(routes, s.config.Version) })
-	routes = slices.Concat(s.gateRoutes(), s.peopleRoutes(), s.signInRoutes(), []route{
+	routes := slices.Concat(s.gateRoutes(), s.peopleRoutes(), s.signInRoutes(), []route{
 		{pattern: "/mcp", summary: "The MCP gateway, over streamable HTTP", kinds: agents, handler: gateway},
 		metrics,
 		{pattern: "GET /healthz", summary: "Say that the service is alive", out: health{}, answer: s.alive},
 		{pattern: "GET /readyz", summary: "Say whether the store answers", out: health{}, answer: s.ready},
-		{pattern: "GET /openapi.json", summary: "This document", answer: func(*http.Request, *identity.Principal) (any, error) { return document() }},
+		{pattern: "GET /openapi.json", summary: "This document", answer: describe},
 	})
 	events := &routes[slices.IndexFunc(routes, func(rt route) bool { return rt.pattern == eventsPattern })]
 	events.handler = until(running, events.handler)
-	return append(slices.Clone(routes),
-		route{pattern: "/v1/", answer: noRoute},
-		route{pattern: "/", handler: s.console()},
-	)
+	return routes
 }
 
 func (*Server) console() http.Handler { return http.NotFoundHandler() }
+
+//go:embed openapi.json
+var openAPIDocument []byte
+
+func describe(*http.Request, *identity.Principal) (any, error) {
+	return json.RawMessage(openAPIDocument), nil
+}
 
 func noRoute(r *http.Request, _ *identity.Principal) (any, error) {
 	return nil, api.Errorf(http.StatusNotFound, "there is no route %s: /openapi.json lists them", action.Clip(r.Method+" "+r.URL.Path, 200))

@@ -171,7 +171,9 @@ func TestReplicasShareRequestsAndKills(t *testing.T) {
 		two.pending(admin, 1)
 		site.with("LIDGATE_SERVER="+two.url, "LIDGATE_TOKEN="+admin).run(0, "kill", "--all")
 		one.want(<-held, http.StatusOK, denied)
-		eventually(t, "the token to die", func() bool { return one.call(agent, "POST /v1/decide", `{"tool":"look"}`).status == http.StatusUnauthorized })
+		eventually(t, "the token to die", func() bool {
+			return one.call(agent, "POST /v1/decide", `{"tool":"look"}`).status == http.StatusUnauthorized
+		})
 		one.pending(admin, 0)
 		one.decide(site.token(bot), `{"tool":"look"}`, allowed)
 	})

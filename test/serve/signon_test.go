@@ -132,7 +132,9 @@ approvals: {wait: 10ms}
 	s.decide(sso.sign(kim), `{"tool":"orders","args":{"tenant":"acme"}}`, denied)
 
 	s.run(0, "kill", "--all")
-	eventually(t, "the token to die", func() bool { return s.call(token, "POST /v1/decide", `{"tool":"look"}`).status == http.StatusUnauthorized })
+	eventually(t, "the token to die", func() bool {
+		return s.call(token, "POST /v1/decide", `{"tool":"look"}`).status == http.StatusUnauthorized
+	})
 }
 
 func TestSignedOnApprovers(t *testing.T) {
@@ -170,7 +172,9 @@ func TestBrowserSignInByToken(t *testing.T) {
 	signIn := func(token string, headers ...string) reply {
 		return s.call("", "POST /v1/sign-in", `{"token":"`+token+`"}`, headers...)
 	}
-	me := func(in reply) reply { return s.call("", "GET /v1/me", "", "Cookie", cookieOf(in), "Lidgate-Key", in.Key) }
+	me := func(in reply) reply {
+		return s.call("", "GET /v1/me", "", "Cookie", cookieOf(in), "Lidgate-Key", in.Key)
+	}
 	s.want(signIn(s.token(bot)), http.StatusForbidden)
 	s.want(signIn(ana, "Sec-Fetch-Site", "cross-site"), http.StatusForbidden)
 	in := s.want(signIn(ana), http.StatusOK)

@@ -1,10 +1,14 @@
 package serve
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"flag"
+	"os"
 	"reflect"
 	"strings"
+	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -14,10 +18,23 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
+var update = flag.Bool("update", false, "write openapi.json afresh")
+
+// The document is made here and embedded, which keeps the schema library out of the program's start.
+func TestOpenAPIIsCurrent(t *testing.T) {
+	document := must(openAPI(new(Server).routes(t.Context(), nil)))
+	want := append(must(json.Marshal(document)), '\n')
+	if *update {
+		must(0, os.WriteFile("openapi.json", want, 0o644))
+	} else if !bytes.Equal(openAPIDocument, want) {
+		t.Error("openapi.json is stale: run `go test ./internal/serve -run OpenAPI -update`")
+	}
+}
+
 type object = map[string]any
 
 // openAPI describes routes. The schemas come from the types that are really read and written.
-func openAPI(routes []route, version string) (object, error) {
+func openAPI(routes []route) (object, error) {
 	schemas, err := newSchemas()
 	if err != nil {
 		return nil, err
@@ -35,7 +52,7 @@ func openAPI(routes []route, version string) (object, error) {
 	}
 	return object{
 		"openapi": "3.1.0",
-		"info":    object{"title": "Lidgate", "version": version},
+		"info":    object{"title": "Lidgate", "version": "1"},
 		"paths":   paths,
 		"components": object{
 			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer"}},
