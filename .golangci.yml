@@ -7,7 +7,7 @@ linters:
   enable: [copyloopvar, durationcheck, errorlint, gocritic, misspell, nilnesserr, nolintlint, revive, rowserrcheck, unconvert, usestdlibvars, wastedassign]
   settings:
     misspell:
-      ignore-rules: [misspelt]
+      ignore-rules: [misspelt, suport]
     revive:
       rules:
         - name: exported

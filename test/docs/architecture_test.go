@@ -40,7 +40,7 @@ func TestImportsPointDown(t *testing.T) {
 		}
 	}
 	never := map[string][]string{
-		"door":    {"gate", "store"},            // a door evaluates no rule and opens no store
+		"door":    {"gate", "store"},              // a door evaluates no rule and opens no store
 		"sandbox": {"policy", "store", "inspect"}, // it takes a plan
 	}
 	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./internal/...")) {
