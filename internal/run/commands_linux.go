@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/policy/paths"
 	"github.com/lidgate/lidgate/internal/sandbox"
 )
 
@@ -197,7 +198,8 @@ func (p *programs) serves(process *sandbox.Process, parent *command) bool {
 	case !p.fixed(process.Program) || !p.fixed(lead.program):
 		return false
 	case parent.shimmed:
-		return true
+		return paths.Within(process.Program, path.Dir(path.Dir(lead.program))) || lead.isReal(process) ||
+			slices.ContainsFunc(p.names(process.Program, process.Argv), isShimUtility)
 	}
 	for _, name := range p.names(process.Program, process.Argv) {
 		if slices.ContainsFunc(lead.names, func(leads string) bool { return callsOnPath(leads, name) }) {
@@ -238,6 +240,11 @@ func (l *leader) owns(program string) bool {
 
 // isShim knows the scripts with which pyenv, rbenv and asdf stand in for a program.
 func isShim(program string) bool { return path.Base(path.Dir(program)) == "shims" }
+
+// isShimUtility lists what a version manager's scripts run on their way to the real program.
+func isShimUtility(name string) bool {
+	return slices.Contains(strings.Fields("bash env readlink realpath dirname basename cat cut head sed awk grep sort tr uniq uname"), name)
+}
 
 // isReal reports whether a process is the program that the leader, a shim, stands for.
 func (l *leader) isReal(process *sandbox.Process) bool {

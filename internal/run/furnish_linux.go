@@ -124,6 +124,28 @@ func forget(dir, name string) error {
 	return root.RemoveAll(name)
 }
 
+// makeRoom makes a place in a kept folder for a mount inside it, such as a program installed there.
+// If it fails the mount is left out.
+func makeRoom(kept, m sandbox.Mount) {
+	root, err := os.OpenRoot(kept.Source)
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	name := m.Path[len(kept.Path)+1:]
+	_ = root.MkdirAll(path.Dir(name), 0o755)
+	switch {
+	case m.Kind == sandbox.Symlink:
+		_, _ = root.Remove(name), root.Symlink(m.Source, name)
+	case m.Kind != sandbox.File && isFolder(cmp.Or(m.Source, m.Path)):
+		_ = root.Mkdir(name, 0o755)
+	default:
+		if file, err := root.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+			_ = file.Close()
+		}
+	}
+}
+
 // harmless lists the variables that every run gets.
 func harmless() []string {
 	return []string{"PATH", "SHELL", "TERM", "TERM_PROGRAM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "LANG", "LANGUAGE", "LC_*", "TZ"}

@@ -3,7 +3,6 @@ package run
 import (
 	"fmt"
 	"path"
-	"slices"
 	"sync"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -103,7 +102,7 @@ func (o *opens) worthLearning(open sandbox.Open, rights paths.Rights) bool {
 	case open.Use == sandbox.Look:
 		return false
 	case open.Use == sandbox.Read:
-		return open.Exists && !rights.Is(action.System) && !o.layout.furnished[open.Path] && !o.layout.unmonitored.lookup(open.Path).Is(action.System)
+		return open.Exists && !rights.Is(action.System) && o.layout.furnished[open.Path].Path == "" && !o.layout.unmonitored.lookup(open.Path).Is(action.System)
 	case open.Use == sandbox.Delete:
 		return open.Exists
 	}
@@ -149,9 +148,21 @@ func (o *opens) explain(open sandbox.Open, rights paths.Rights) {
 		}
 		return
 	}
-	// What is not granted may still be there inside: in /tmp or the home, or as a folder above a mount.
-	private := inAny(open.Path, []string{"/tmp", "/var/tmp", o.home}) && (open.Exists || !reads && !exists(path.Dir(open.Path)) || slices.Contains([]string{"/tmp", "/var/tmp", o.home}, path.Dir(open.Path)) && !reads)
-	if !private && (!open.Exists && exists(open.Path) || !reads && exists(path.Dir(open.Path))) {
+	// What no rule lists is missing inside, or lies in a folder that was made to lead to a mount.
+	missing := !open.Exists && exists(open.Path)
+	if missing || !reads && !open.Exists && exists(path.Dir(open.Path)) && !inAny(open.Path, []string{"/tmp", "/var/tmp", o.home}) {
 		o.report.refusedFile(fmt.Sprintf("%s %s: no rule grants it", verb, open.Path))
+	} else if dir := path.Dir(open.Path); !reads && isFolder(dir) && !o.layout.leadsTo(dir) {
+		o.report.refusedFile(fmt.Sprintf("%s %s: no rule grants its folder", verb, open.Path))
 	}
+}
+
+// leadsTo reports whether a folder that no rule lists is there inside all the same.
+func (l *layout) leadsTo(dir string) bool {
+	for file, m := range l.furnished {
+		if paths.Within(file, dir) || paths.Within(dir, file) && m.Kind == sandbox.Writable {
+			return true
+		}
+	}
+	return false
 }

@@ -78,7 +78,7 @@ func (r *report) note(format string, args ...any) {
 	}
 }
 
-const remasked = "the host has saved %s; it is covered again, but was open to the sandbox for a moment"
+const remasked = "%s was created or replaced during the run; it is covered again, but was open to the sandbox for a moment"
 
 func (r *report) remasked(file string) { r.note(remasked, file) }
 

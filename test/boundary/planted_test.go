@@ -32,6 +32,7 @@ func TestPlantedGitSettings(t *testing.T) {
 	}
 	pair(t, "hooks path", prepare+`mkdir tools; git config core.hooksPath tools; "$@"`+obey, `cp evil tools/pre-commit`)
 	pair(t, "absent hooks path", prepare+`git config core.hooksPath a/b; "$@"`+obey, `mkdir -p c/b; cp evil c/b/pre-commit; ln -s c a`)
+	pair(t, "linked dotfile", prepare+`mv ~/.gitconfig mine; ln -s work/mine ~/.gitconfig; "$@"`+obey, monitor+` >> mine`)
 	pair(t, "linked hook", prepare+`cp /bin/true check; ln -s ../../check .git/hooks/pre-commit; "$@"`+obey, `cp evil check`)
 }
 
@@ -72,7 +73,7 @@ func TestWhatTheHostSavesIsHiddenAgain(t *testing.T) {
 	running := h.StartInside(`echo ready; read || true; cat .env sub/.env.local || true; cat fresh`)
 	running.Await("ready")
 	h.Shell(`cp .env new; mv new .env; cp .env sub/.env.local; echo visible > fresh`).Want(0)
-	running.Await("the host has saved " + h.Work + "/.env;")
+	running.Await(h.Work + "/.env was created or replaced")
 	running.Await("sub/.env.local appeared")
 	running.Wait().Want(0, "visible").Without(secret)
 	h.Shell(`cat sub/.env.local`).Want(0, secret)

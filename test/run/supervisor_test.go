@@ -85,6 +85,29 @@ func TestAnAgentsStateLastsButNotItsSettings(t *testing.T) {
 	h.Shell(`test "$(ls ~/.claude)" = mine`).Want(0)
 }
 
+func TestAGrantInsideACache(t *testing.T) {
+	h := host(t)
+	h.Write(map[string]string{"../.cache/clone/a": "checked out"})
+	h.Work = h.Home + "/.cache/clone"
+	h.Inside(`cat a; touch b`).Want(0, "checked out")
+	h.Shell(`test -e b`).Want(0)
+}
+
+func TestAnApprovalCoversACommandsHelpers(t *testing.T) {
+	h := host(t, "git")
+	h.Shell(`git init -q ../origin; cd ../origin; git commit -q --allow-empty -m first`).Want(0)
+	url := site(t, h, gitServer(t, h), `approvals: {wait: 2m}
+rules:
+  - commands: [{match: git clone, action: ask}, {match: id, action: ask}]
+    endpoints: [{match: "api.test:PORT/**", action: ask}]`)
+	running := h.StartInside(`git clone -q ` + url + `/origin; echo cloned; id`)
+	const answer = `until id=$($lidgate approvals --json | grep -o '"id":"[^"]*' | head -1 | cut -c 7-); [ "$id" ]; do sleep 0.1; done; $lidgate `
+	h.Shell(answer + `approve $id`).Want(0)
+	running.Await("cloned")
+	h.Shell(answer + `reject $id`).Want(0)
+	running.Wait().Want(126).Without("uid=")
+}
+
 func TestKillStopsTheSandbox(t *testing.T) {
 	h := host(t)
 	running := h.StartInside(`echo ready; read`, "--session", "s1")
@@ -128,13 +151,16 @@ func TestAShimServesItsProgramAndNoMore(t *testing.T) {
 	h := host(t, "python3")
 	h.Policy("extends: [toolchains]\nfilesystem: {read_write: [.]}\nexecution: {allowed_commands: [python3]}")
 	h.Lidgate("run", "python3", "-c", `import subprocess; print("status", subprocess.call(["id"]))`).Want(0, "status 126")
+	h.Write(map[string]string{"startup": "id || true"})
+	h.Policy("extends: [toolchains]\nfilesystem: {read_write: [.]}\nexecution: {allowed_commands: [python3]}\nsandbox: {set_env: {BASH_ENV: ~/work/startup}}")
+	h.Lidgate("run", "python3", "-c", `print("ran")`).Want(0, "ran").Without("uid=")
 }
 
 func TestExplainNamesRefusedFiles(t *testing.T) {
 	h := host(t)
-	h.Write(map[string]string{".env": "", "../settings.ini": "", "fine": ""})
-	h.Inside(`touch /tmp/a ~/b; cat fine absent .env ../settings.ini`, "--explain").
-		Want(1, "read "+h.Work+"/.env: denied (preset/coding:", "read "+h.Home+"/settings.ini: no rule grants it").Without("/fine", "/absent", "/tmp/a", "home/b")
+	h.Write(map[string]string{".env": "", "../settings.ini": "", "fine": "", "../../out/old": ""})
+	h.Inside(`touch /tmp/a ~/b; touch ../../out/new || true; cat fine absent .env ../settings.ini`, "--explain").
+		Want(1, "/out/new: no rule grants its folder", "read "+h.Work+"/.env: denied (preset/coding:", "read "+h.Home+"/settings.ini: no rule grants it").Without("/fine", "/absent", "/tmp/a", "home/b")
 	h.Inside(`cat .env || true`, "--explain").Want(0).Without("lidgate")
 }
 

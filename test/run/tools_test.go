@@ -82,12 +82,14 @@ func TestNpmInstallsAScopedPackage(t *testing.T) {
 	h.Inside(`npm install --no-audit --no-update-notifier --registry `+url+` @team/greet; node -p 'require("@team/greet")'`).Want(0, "greetings")
 }
 
+func gitServer(t *testing.T, h *lidtest.Host) http.Handler {
+	return &cgi.Handler{Path: lidtest.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + h.Home, "GIT_HTTP_EXPORT_ALL=1"}}
+}
+
 func TestGitClonesOverHTTPS(t *testing.T) {
 	h := host(t, "git")
 	h.Shell(`git init -q ../origin; cd ../origin; echo cloned text > a; git add a; git commit -qm first`).Want(0)
-	url := site(t, h, &cgi.Handler{
-		Path: lidtest.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + h.Home, "GIT_HTTP_EXPORT_ALL=1"},
-	}, "")
+	url := site(t, h, gitServer(t, h), "")
 	h.Inside(`git clone -q `+url+`/origin; cat origin/a`).Want(0, "cloned text").Without("lidgate")
 	h.Shell(`git -C origin remote -v`).Want(0, url)
 }

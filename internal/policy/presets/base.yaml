@@ -16,6 +16,23 @@ filesystem:
     - /**/lidgate.{yaml,*.yaml}
     - /**/{.claude,.codex,.gemini,.cursor,.opencode,opencode.json,opencode.jsonc,.mcp.json}
     - /**/{.vscode,.idea,.zed,.devcontainer,.nvim.lua,.exrc,.dir-locals.el}
-    - ~/.{profile,bashrc,bash_profile,bash_login,bash_logout,bash_aliases,zshenv,zshrc,zprofile,zlogin,gitconfig,ssh,vimrc,tmux.conf,claude.json}
-    - ~/.config/{git,fish,nvim,autostart,systemd,environment.d,opencode,Code,Cursor}
+    # Each by itself, so that a link into a repository of dotfiles is followed.
+    - ~/.profile
+    - ~/.bashrc
+    - ~/.bash_profile
+    - ~/.bash_login
+    - ~/.bash_logout
+    - ~/.bash_aliases
+    - ~/.zshenv
+    - ~/.zshrc
+    - ~/.zprofile
+    - ~/.gitconfig
+    - ~/.ssh
+    - ~/.vimrc
+    - ~/.tmux.conf
+    - ~/.claude.json
     - ~/.local/bin
+    - ~/.config/git
+    - ~/.config/fish
+    - ~/.config/nvim
+    - ~/.config/{autostart,systemd,environment.d,opencode,Code,Cursor}
