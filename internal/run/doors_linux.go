@@ -84,7 +84,10 @@ func (s *supervisor) serveSocket(l net.Listener) {
 		gate := &sessionGate{Gate: s.gate, run: s}
 		mux := http.NewServeMux()
 		mux.Handle("/", api.Socket(gate, s.who))
-		mux.Handle("GET /v1/mcp", (&mcp.Gateway{Gate: gate, Version: s.Version, Stderr: s.Stderr}).UpgradeHandler(s.who))
+		// The gateway runs out here and sees results for itself, so they may vouch.
+		gateway := s.who
+		gateway.Vouches = s.Identity.Vouches
+		mux.Handle("GET /v1/mcp", (&mcp.Gateway{Gate: gate, Version: s.Version, Stderr: s.Stderr}).UpgradeHandler(gateway))
 		return mux
 	})
 	server := &http.Server{
