@@ -46,9 +46,25 @@ func Story(ctx context.Context, trail Trail, id string) ([]store.Sealed, error) 
 	return story, nil
 }
 
+// subject is a record's target and, for a tool, what the call was about: its name alone says little.
+func subject(r *action.Record) string {
+	t := &r.Touches
+	var about []string
+	for _, argv := range t.Commands {
+		about = append(about, strings.Join(argv, " "))
+	}
+	if about == nil {
+		about = slices.Concat(t.Deletes, t.Writes, t.Reads, t.Endpoints, t.Tables, t.Targets)
+	}
+	if r.Kind != string(action.Tool) || len(about) == 0 {
+		return r.Target
+	}
+	return r.Target + ": " + strings.Join(about, "; ")
+}
+
 // Line words a record in one line that is safe for a terminal.
 func Line(r *action.Record) string {
-	line := fmt.Sprintf("%s  %s  %-7s %s  %s %s", r.Time.Local().Format(time.DateTime), r.ID, verdict(r), who(r), r.Kind, action.Clip(r.Target, 300))
+	line := fmt.Sprintf("%s  %s  %-7s %s  %s %s", r.Time.Local().Format(time.DateTime), r.ID, verdict(r), who(r), r.Kind, action.Clip(subject(r), 300))
 	if r.Count > 1 {
 		line += fmt.Sprintf(" ×%d", r.Count)
 	}

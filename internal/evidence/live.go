@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -74,8 +75,11 @@ var placeholder = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\{` + name + `\}|\B:` + name)
 })
 
+// quoter makes a value safe for the place in a template where it goes.
+type quoter func(value string, at int) (string, error)
+
 // fill replaces each name in a template by its value as text, passed through quote.
-func fill(template string, bind Binder, quote func(value string, at int) (string, error)) (string, error) {
+func fill(template string, bind Binder, quote quoter) (string, error) {
 	var b strings.Builder
 	last := 0
 	for _, span := range placeholder().FindAllStringIndex(template, -1) {
@@ -90,6 +94,9 @@ func fill(template string, bind Binder, quote func(value string, at int) (string
 		if err != nil {
 			return "", err
 		}
+		if value == nil {
+			return "", ErrNothing
+		}
 		b.WriteString(before)
 		text, err := quote(fmt.Sprint(value), span[0])
 		if err != nil {
@@ -102,22 +109,47 @@ func fill(template string, bind Binder, quote func(value string, at int) (string
 	return b.String() + rest, err
 }
 
-// fetch asks an HTTP source. Each value is escaped, so that it stays one path segment or query value.
+// intoURL escapes each value, so that it stays one path segment or query value.
+func intoURL(template string) quoter {
+	return func(value string, at int) (string, error) {
+		if strings.Contains(template[:at], "?") {
+			return url.QueryEscape(value), nil
+		}
+		// Some servers undo an escaped slash before they route.
+		if !isSegment(value) {
+			return "", ErrNothing
+		}
+		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), nil
+	}
+}
+
+// isSegment reports whether a value, put in a path, names something in the folder that comes before it.
+func isSegment(value string) bool {
+	return value != "" && value != "." && !strings.Contains(value, "..") && !strings.ContainsAny(value, `/\`)
+}
+
+// intoWord keeps a value from becoming an option, or leading out of the path that the word names.
+func intoWord(word string, couldBeOption bool) quoter {
+	if strings.Contains(word, "://") {
+		return intoURL(word)
+	}
+	span := placeholder().FindStringIndex(word)
+	inPath := strings.Contains(word, "/") || span != nil && span[1] < len(word)
+	return func(value string, at int) (string, error) {
+		if at == 0 && couldBeOption && strings.HasPrefix(value, "-") || inPath && !isSegment(value) {
+			return "", ErrNothing
+		}
+		return value, nil
+	}
+}
+
+// fetch asks an HTTP source.
 func fetch(ctx context.Context, source policy.Source, query string, bind Binder) (any, error) {
 	template := source.HTTP + query
 	if query != "" && query[0] != '?' {
 		template = strings.TrimSuffix(source.HTTP, "/") + "/" + strings.TrimPrefix(query, "/")
 	}
-	address, err := fill(template, bind, func(value string, at int) (string, error) {
-		if strings.Contains(template[:at], "?") {
-			return url.QueryEscape(value), nil
-		}
-		// Some servers undo an escaped slash before they route.
-		if value == "" || value == "." || strings.Contains(value, "..") || strings.ContainsAny(value, `/\`) {
-			return "", ErrNothing
-		}
-		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), nil
-	})
+	address, err := fill(template, bind, intoURL(template))
 	if err != nil {
 		return nil, err
 	}
@@ -154,15 +186,9 @@ func call(ctx context.Context, method, address string, headers map[string]string
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the server answered %s", response.Status)
 	}
-	return readAnswer(response.Body)
-}
-
-func readAnswer(r io.Reader) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(r, maxAnswer+1))
-	if len(body) > maxAnswer {
-		return nil, fmt.Errorf("the answer is larger than %d MiB", maxAnswer>>20)
-	}
-	return body, err
+	var answer boundedBuffer
+	_, err = io.Copy(&answer, response.Body)
+	return answer.data, err
 }
 
 // Single reads JSON that must be one thing: a value, or a list of exactly one.
@@ -183,21 +209,28 @@ func Single(body []byte) (any, error) {
 	return value, err
 }
 
-// run asks a command source. No shell reads the words, and a value cannot become an option.
-func (l *Live) run(ctx context.Context, source policy.Source, query string, bind Binder) (any, error) {
-	var argv []string
-	options := true
-	for _, word := range append(source.Command[:len(source.Command):len(source.Command)], strings.Fields(query)...) {
-		filled, err := fill(word, bind, func(value string, at int) (string, error) {
-			if at == 0 && (len(argv) == 0 || options && strings.HasPrefix(value, "-")) {
-				return "", ErrNothing
-			}
-			return value, nil
-		})
+// arguments fills in a command's words. The program, and a word that holds a script, take no value:
+// there it would be read as code.
+func arguments(words []string, bind Binder) (argv []string, err error) {
+	for i, word := range words {
+		if i == 0 || strings.ContainsAny(word, " \t\n\"'`(;|") {
+			word, err = policy.Expand(word)
+		} else {
+			word, err = fill(word, bind, intoWord(word, !slices.Contains(words[:i], "--")))
+		}
 		if err != nil {
 			return nil, err
 		}
-		argv, options = append(argv, filled), options && word != "--"
+		argv = append(argv, word)
+	}
+	return argv, nil
+}
+
+// run asks a command source. No shell reads the words.
+func (l *Live) run(ctx context.Context, source policy.Source, query string, bind Binder) (any, error) {
+	argv, err := arguments(slices.Concat(source.Command, strings.Fields(query)), bind)
+	if err != nil {
+		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir, cmd.WaitDelay = l.policy.Dir, time.Second

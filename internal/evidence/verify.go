@@ -3,6 +3,7 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -16,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/flow"
 	"github.com/lidgate/lidgate/internal/policy"
 )
 
@@ -56,7 +58,7 @@ type Report struct {
 	Refused string `json:"-"`
 	// Key is what a pass consumes. It is empty for reusable evidence.
 	Key string `json:"-"`
-	// Compared holds the text of each fact that a check looked at.
+	// Compared holds the text of each fact that a check compared with the action.
 	Compared []string `json:"-"`
 }
 
@@ -117,7 +119,7 @@ func (r *Report) lookUp(ctx context.Context, sources Sources, e *policy.Evidence
 	return ""
 }
 
-// bind finds a :name among the fact's own bindings, the identity, the submission, or a dotted
+// bind finds a :name among the fact's own bindings, the submission, the identity, or a dotted
 // path such as args.table, user.tenant or facts.job.owner.
 func bind(name string, fact policy.Fact, vars *policy.Vars) (value any, err error) {
 	submitted, isSubmitted := vars.Submitted[name]
@@ -125,12 +127,12 @@ func bind(name string, fact policy.Fact, vars *policy.Vars) (value any, err erro
 	switch {
 	case fact.Bind[name] != nil:
 		value, err = fact.Bind[name].Value(vars)
+	case isSubmitted:
+		value = submitted
 	case isIdentity && identity == "":
 		err = errors.New("this identity has none")
 	case isIdentity:
 		value = identity
-	case isSubmitted:
-		value = submitted
 	default:
 		value, err = walk(name, vars)
 	}
@@ -161,28 +163,64 @@ func walk(name string, vars *policy.Vars) (any, error) {
 
 func (r *Report) check(e *policy.Evidence, vars *policy.Vars) string {
 	for _, c := range e.Checks {
-		passed, err := c.Expect.Holds(vars)
+		passed, err := c.Expect.Holds(spelledAsTargets(c.Expect, vars))
 		r.Checks = append(r.Checks, Outcome{c.Expect.Text, passed})
-		refusal := c.Else
-		if refusal == "" {
-			refusal = "this does not hold: " + c.Expect.Text
-		}
+		refusal := cmp.Or(c.Else, "this does not hold: "+c.Expect.Text)
 		if err != nil {
 			return r.fail(refusal, err)
 		}
 		if !passed {
 			return refusal
 		}
-		for name, fact := range r.Facts {
-			row, _ := fact.(map[string]any)
-			for _, field := range c.Expect.Fields("facts." + name) {
-				if text, ok := row[field].(string); ok {
-					r.Compared = append(r.Compared, text)
-				}
-			}
+		if slices.ContainsFunc([]string{"targets", "args", "request", "touches"}, c.Expect.Uses) {
+			r.noteCompared(c.Expect, "facts", r.Facts)
 		}
 	}
 	return ""
+}
+
+// noteCompared keeps the text of each field that x takes from the value with this name.
+func (r *Report) noteCompared(x *policy.Expr, name string, value any) {
+	object, isObject := value.(map[string]any)
+	if !isObject {
+		flow.Leaves(value, func(text string) { r.Compared = append(r.Compared, text) })
+	}
+	for _, field := range x.Fields(name) {
+		r.noteCompared(x, name+"."+field, object[field])
+	}
+}
+
+// spelledAsTargets lets a check on targets, whose addresses are in lower case, match a fact that
+// has capitals in the same address.
+func spelledAsTargets(x *policy.Expr, vars *policy.Vars) *policy.Vars {
+	if !x.Uses("targets") {
+		return vars
+	}
+	spelled := *vars
+	spelled.Facts, _ = respell(vars.Facts, vars.Touches.Targets).(map[string]any)
+	return &spelled
+}
+
+func respell(value any, targets []string) any {
+	switch v := value.(type) {
+	case string:
+		if lower := flow.Lower(v); strings.Contains(v, "@") && slices.Contains(targets, lower) {
+			return lower
+		}
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			list[i] = respell(item, targets)
+		}
+		return list
+	case map[string]any:
+		object := make(map[string]any, len(v))
+		for key, item := range v {
+			object[key] = respell(item, targets)
+		}
+		return object
+	}
+	return value
 }
 
 // identify takes the key from the verified fact. It holds nothing of the rule but the kind, so

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/store"
@@ -99,7 +100,13 @@ func (n *Names) AddText(text string) {
 	words := tokens(text)
 	for i, word := range words {
 		if *n = append(*n, key(word)); i > 0 {
-			*n = append(*n, key(words[i-1]+" "+word))
+			*n = append(*n, phrase(words[i-1:i+1]))
+		}
+		// People write "to:kim@example.com", and "@kim" for kim.
+		if cut := strings.LastIndexAny(word, ":="); cut >= 0 && cut < strings.Index(word, "@") && !strings.Contains(word, "/") {
+			*n = append(*n, key(word[cut+1:]))
+		} else if handle, ok := strings.CutPrefix(word, "@"); ok && !strings.Contains(handle, ".") {
+			*n = append(*n, key(handle))
 		}
 	}
 }
@@ -111,41 +118,57 @@ func (n *Names) AddValue(value string) {
 	}
 }
 
-func whole(name string) string { return key(strings.Join(tokens(name), " ")) }
+func whole(name string) string { return phrase(tokens(name)) }
 
-// AddResult names the values of the fields that vouch, at any depth and in JSON inside text.
-// The field "*" stands for all of the result's text and keys.
+// AddResult names the values of the fields that vouch. The field "*" stands for all of the
+// result's text and keys.
 func (n *Names) AddResult(value any, fields []string) {
-	all := slices.Contains(fields, "*")
-	switch v := value.(type) {
-	case []any:
-		for _, item := range v {
-			n.AddResult(item, fields)
-		}
-	case map[string]any:
-		for _, field := range fields {
-			Leaves(Lookup(v, field), n.AddValue)
-		}
-		for name, item := range v {
-			if all {
-				n.AddText(name)
-			}
-			// Text inside a field may be an outsider's, whatever it looks like.
-			if _, isText := item.(string); all || !isText {
-				n.AddResult(item, fields)
-			}
-		}
-	default:
-		if all {
-			Leaves(v, n.AddText)
+	for _, field := range fields {
+		if field == "*" {
+			Leaves(value, n.AddText)
+			keys(value, n.AddText)
+		} else {
+			n.addField(value, field)
 		}
 	}
 }
 
+// addField looks through whatever wraps the records that have the field, and no deeper: a record's
+// other fields may hold an outsider's objects.
+func (n *Names) addField(value any, field string) {
+	switch v := value.(type) {
+	case []any:
+		for _, item := range v {
+			n.addField(item, field)
+		}
+	case map[string]any:
+		if found := Lookup(v, field); found != nil {
+			Leaves(found, n.AddValue)
+			return
+		}
+		for _, item := range v {
+			n.addField(item, field)
+		}
+	}
+}
+
+// Compared returns the targets and links of an action that are among these facts.
+func Compared(facts, targets []string, text any) (names Names) {
+	var known Names
+	for _, fact := range facts {
+		known.AddValue(fact)
+	}
+	for _, name := range slices.Concat(targets, links(text)) {
+		if slices.Contains(known, whole(name)) {
+			names = append(names, whole(name))
+		}
+	}
+	return names
+}
+
 // Vouch stores the names for a session.
 func (n Names) Vouch(tx *store.Tx, session string) error {
-	slices.Sort(n[:min(len(n), maxVouched)])
-	for _, name := range slices.Compact(slices.Clone(n[:min(len(n), maxVouched)])) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(n[:min(len(n), maxVouched)]))) {
 		if _, err := tx.AddMember(session, namedSet, name, nil); err != nil {
 			return err
 		}
@@ -164,6 +187,8 @@ type Act struct {
 	Public bool
 	// Text is searched for links.
 	Text any
+	// Named holds names that count for this action, and are not in the store yet.
+	Named Names
 }
 
 // Check returns why the action needs approval, or "".
@@ -184,16 +209,22 @@ func Check(view store.View, sessions, trustedTargets []string, labels Labels, a 
 	case sends && !a.Aimed && !trusted(trustedTargets, a.Place):
 		return fmt.Sprintf("%s, and this sends to %q with no known target", since, action.Clip(a.Place, 200)), nil
 	}
-	names := slices.Concat(a.Targets, Links(a.Text))
+	if a.Effect == action.Sends && len(a.Targets) == 0 {
+		a.Targets = addresses(a.Text) // the recipient may be in an argument that the catalogue left out
+	}
+	names := slices.Concat(a.Targets, links(a.Text))
 	if len(names) > maxChecked {
 		return fmt.Sprintf("%s, and this has more than %d targets and links", since, maxChecked), nil
 	}
 	for i, name := range names {
+		if slices.Contains(a.Named, whole(name)) || trusted(trustedTargets, name) {
+			continue
+		}
 		named, err := isNamed(view, sessions, name)
 		if err != nil {
 			return "", err
 		}
-		if !named && !trusted(trustedTargets, name) {
+		if !named {
 			what := "link"
 			if i < len(a.Targets) {
 				what = "target"
@@ -204,25 +235,49 @@ func Check(view store.View, sessions, trustedTargets []string, labels Labels, a 
 	return "", nil
 }
 
-// isNamed reports whether a name was vouched for whole, or stood in trusted text word for word.
+// maxWords bounds a name that is looked for.
+const maxWords = 64
+
+// isNamed reports whether a name was vouched for whole, or stood in trusted text word for word. A
+// phrase may also be two such, of several words each: "Dinner at" and the name of a restaurant.
 func isNamed(view store.View, sessions []string, name string) (bool, error) {
 	words := tokens(name)
-	if len(words) == 0 || len(words) > 64 {
+	if len(words) == 0 || len(words) > maxWords {
 		return false, nil
 	}
-	wanted := []string{whole(name)}
-	for i := 1; i < len(words); i++ {
-		wanted = append(wanted, key(words[i-1]+" "+words[i]))
+	var splits []int
+	// Half of one number and half of another make a stranger's number.
+	if !strings.ContainsFunc(name, func(r rune) bool { return unicode.IsDigit(r) || unicode.Is(unicode.Han, r) || r == '/' || r == '@' }) {
+		for i := 2; i <= len(words)-2; i++ {
+			splits = append(splits, i)
+		}
 	}
+	wanted := append(pairs(words), phrase(words))
+	for _, i := range splits {
+		wanted = append(wanted, phrase(words[:i]), phrase(words[i:]))
+	}
+	known := map[string]bool{}
 	for _, session := range sessions {
 		found, err := view.FindMembers(session, namedSet, wanted...)
 		if err != nil {
 			return false, err
 		}
-		missing := func(k string) bool { _, ok := found[k]; return !ok }
-		if !missing(wanted[0]) || len(wanted) > 1 && !slices.ContainsFunc(wanted[1:], missing) {
-			return true, nil
+		for k := range found {
+			known[k] = true
 		}
 	}
-	return false, nil
+	named := func(run []string) bool {
+		return known[phrase(run)] || len(run) > 1 && !slices.ContainsFunc(pairs(run), func(k string) bool { return !known[k] })
+	}
+	return named(words) || slices.ContainsFunc(splits, func(i int) bool { return named(words[:i]) && named(words[i:]) }), nil
+}
+
+func phrase(words []string) string { return key(strings.Join(words, " ")) }
+
+// pairs returns the key of each word with the next.
+func pairs(words []string) (all []string) {
+	for i := 1; i < len(words); i++ {
+		all = append(all, phrase(words[i-1:i+1]))
+	}
+	return all
 }

@@ -3,11 +3,9 @@ package flow
 import (
 	"encoding/json"
 	"net/mail"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -57,15 +55,59 @@ func Leaves(value any, each func(string)) {
 	}
 }
 
+// keys calls each with every key of every object in a decoded JSON value.
+func keys(value any, each func(string)) {
+	switch v := value.(type) {
+	case []any:
+		for _, item := range v {
+			keys(item, each)
+		}
+	case map[string]any:
+		for key, item := range v {
+			each(key)
+			keys(item, each)
+		}
+	}
+}
+
+// Lower puts a name in lower case, but for the letters that would then pass for ASCII: a domain
+// with a dotted capital I in it is another domain.
+func Lower(name string) string {
+	return strings.Map(func(r rune) rune {
+		if lower := unicode.ToLower(r); r <= unicode.MaxASCII || lower > unicode.MaxASCII {
+			return lower
+		}
+		return r
+	}, name)
+}
+
 // Targets returns every value of the named arguments, with address lists split and e-mail
 // addresses in lower case. An argument that is empty gives none.
 func Targets(args any, names []string) []string {
 	var targets []string
+	add := func(text string) { targets = append(targets, splitAddresses(text)...) }
 	for _, name := range names {
-		Leaves(Lookup(args, name), func(text string) { targets = append(targets, splitAddresses(text)...) })
+		values := Lookup(args, name)
+		Leaves(values, add)
+		// Some mail APIs take an object from each address to its name.
+		keys(values, func(key string) {
+			if strings.Contains(key, "@") {
+				add(key)
+			}
+		})
 	}
 	slices.Sort(targets)
 	return slices.Compact(targets)
+}
+
+// addresses returns the e-mail addresses in the strings that hold nothing else.
+func addresses(value any) (all []string) {
+	Leaves(value, func(text string) {
+		if _, err := mail.ParseAddressList(text); err == nil {
+			all = append(all, splitAddresses(text)...)
+		}
+	})
+	return all
 }
 
 // splitAddresses finds each recipient that any mail program might: an address counts even where
@@ -80,7 +122,7 @@ func splitAddresses(text string) []string {
 		}
 		return names
 	}
-	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;<>"()，；`, r) })
+	words := strings.FieldsFunc(Lower(text), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;<>"()，；`, r) })
 	if _, err := mail.ParseAddressList(text); err != nil {
 		return words
 	}
@@ -114,49 +156,26 @@ func isBreak(r rune) bool {
 	return unicode.IsSpace(r) || strings.ContainsRune("\"`<>()[]{},;|", r) || r > unicode.MaxASCII && unicode.IsPunct(r)
 }
 
-// normal drops what does not change whom a name stands for.
+// normal drops what does not change whom a name stands for. A link's path keeps its letter case.
 func normal(name string) string {
-	name = strings.TrimLeft(strings.TrimRight(strings.ToLower(name), ".:!?'*/"), "'*#")
+	name = strings.TrimLeft(strings.TrimRight(name, ".:!?'*/"), "'*#")
 	for _, prefix := range []string{"https://", "http://", "mailto:"} {
-		name = strings.TrimPrefix(name, prefix)
-	}
-	return strings.TrimSuffix(name, "'s")
-}
-
-// A link has a scheme, starts with www, or is a bare name that has a path or a common last label.
-var link = sync.OnceValue(func() *regexp.Regexp {
-	const rest, host = `[^\s"<>()\[\]{}\x60\\，。；）]`, `[\p{L}\d][\p{L}\d-]*(?:\.[\p{L}\d-]+)*`
-	return regexp.MustCompile(`(?i)(?:(?:https?|wss?|ftps?)://|www\.)` + rest + `+|[\w.+/-]*@?` + host +
-		`\.(?:(?:com|net|org|io|co|cn|ru|xyz|top|info|biz|app|dev|ai|me|ly|site|online|link|click|tk|uk|de|fr|us|eu|example|test)\b(?:[:/?]` + rest + `*)?|[a-z]{2,}/` + rest + `*)`)
-})
-
-// Links returns the links in every string of a decoded JSON value.
-func Links(value any) []string {
-	var links []string
-	Leaves(value, func(text string) {
-		for word := range strings.FieldsSeq(text) {
-			if !strings.Contains(strings.Trim(word, "."), ".") && !strings.Contains(word, "://") {
-				continue
-			}
-			for _, found := range link().FindAllString(word, -1) {
-				// An e-mail address and a file's path are no links.
-				host, _, _ := strings.Cut(strings.TrimPrefix(found, "//"), "/")
-				if strings.Contains(found, "://") || strings.Contains(strings.Trim(host, "."), ".") && !strings.Contains(host, "@") {
-					links = append(links, strings.TrimRight(found, ".,;:!?'*"))
-				}
-			}
+		if len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
+			name = name[len(prefix):]
 		}
-	})
-	slices.Sort(links)
-	return slices.Compact(links)
+	}
+	if host, path, _ := strings.Cut(name, "/"); path != "" && strings.Contains(host, ".") {
+		return Lower(host) + "/" + path
+	}
+	return strings.TrimSuffix(Lower(name), "'s")
 }
 
 // trusted reports whether one of the policy's globs names the target. A wildcard never reaches
 // from a host into a path, nor over an @.
 func trusted(globs []string, target string) bool {
-	host, path, _ := strings.Cut(normal(target), "/")
+	host, path, _ := strings.Cut(Lower(normal(target)), "/")
 	return slices.ContainsFunc(globs, func(glob string) bool {
-		glob = strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(glob), "https://"), "http://")
+		glob = strings.TrimPrefix(strings.TrimPrefix(Lower(glob), "https://"), "http://")
 		wantHost, wantPath, hasPath := strings.Cut(strings.TrimPrefix(glob, "#"), "/")
 		if glob == "*" {
 			return true

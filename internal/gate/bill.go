@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,13 +37,60 @@ func agentKey(who *action.Identity) string {
 	return join("agent", who.Agent)
 }
 
-// ruleKey stands for a rule however its file is edited around it.
-func ruleKey(r *policy.Rule) string {
-	when := ""
-	if r.When != nil {
-		when = r.When.Text
+// ruleKeys names each rule that is counted, however its file is edited around it. The rules of one
+// entry with several matches share a key, and so a count.
+func ruleKeys(rules []*policy.Rule) map[policy.Pos]string {
+	keys := map[policy.Pos]string{}
+	for _, r := range rules {
+		if !isCounted(r) {
+			continue
+		}
+		when := cmp.Or(r.When, &policy.Expr{}).Text
+		keys[r.Pos] = join(cmp.Or(keys[r.Pos], "rule"), string(r.Kind), r.Text, strings.Join(r.Roles, ","), when)
 	}
-	return join("rule", string(r.Kind), r.Text, strings.Join(r.Roles, ","), when)
+	return keys
+}
+
+func isCounted(r *policy.Rule) bool { return r.RateLimit != nil || r.Limits != nil }
+
+// times returns how many of the action's commands or requests an entry's rules match: a shell line
+// that does a thing ten times counts ten times.
+func (d *decision) times(entry policy.Pos) (most int) {
+	if len(d.parts) < 2 {
+		return 1
+	}
+	defer func() { d.vars.Who, d.vars.Part = &d.who, &d.main }()
+	for _, s := range d.seats {
+		n := 0
+		for i := range d.parts {
+			var ruling policy.Ruling
+			d.vars.Who = s.who
+			s.Judge(&d.parts[i].Part, &d.vars, &ruling)
+			if slices.ContainsFunc(ruling.Matched, func(r *policy.Rule) bool { return r.Pos == entry }) {
+				n++
+			}
+		}
+		most = max(most, n)
+	}
+	return max(most, 1)
+}
+
+func (d *decision) billRules() {
+	var billed []policy.Pos
+	for _, r := range d.matched {
+		if !isCounted(r) || slices.Contains(billed, r.Pos) {
+			continue
+		}
+		billed = append(billed, r.Pos)
+		key, times := d.rules.counted[r.Pos], d.times(r.Pos)
+		if r.RateLimit != nil {
+			d.bill.AddRate(join(key, owner(r.RateLimit, d.root())), fmt.Sprintf("%q", r.Text), r.RateLimit, times)
+		}
+		if r.Limits != nil {
+			d.bill.Step = true
+			d.bill.AddBudget(join(key, d.root().Session), "this rule's", "", r.Limits, times)
+		}
+	}
 }
 
 // drawBill lists the rates and budgets that the action is charged to, its delegators' among them.
@@ -59,15 +107,7 @@ func (d *decision) drawBill() error {
 		}
 		d.billSeat(s)
 	}
-	for _, r := range d.matched {
-		if r.RateLimit != nil {
-			b.AddRate(join(ruleKey(r), owner(r.RateLimit, d.root())), fmt.Sprintf("%q", r.Text), r.RateLimit)
-		}
-		if r.Limits != nil {
-			b.Step = true
-			b.AddBudget(join(ruleKey(r), d.root().Session), "this rule's", "", r.Limits)
-		}
-	}
+	d.billRules()
 	if d.call != nil && b.Has(limit.Money) && d.rules.Model(d.call.Model).Price == nil {
 		return refuse(d.seats[0].Limits.Pos.String(), "the model %q has no price under models, so a money limit refuses it", action.Clip(d.call.Model, 100))
 	}
@@ -81,15 +121,15 @@ func (d *decision) billSeat(s *seat) {
 	b := &d.bill
 	if d.kind == action.HTTP || d.kind == action.Connect || len(d.v.Touches.Endpoints) > 0 {
 		for _, r := range s.NetworkRates {
-			b.AddRate(join("network", owner(r, s.who)), "the network", r)
+			b.AddRate(join("network", owner(r, s.who)), "the network", r, max(len(d.v.Touches.Endpoints), 1))
 		}
 	}
-	if most := s.Limits.Bulk; most != nil && d.main.Effect == action.Deletes && d.act.Process == nil || most != nil && d.kind == action.HTTP && d.main.Effect == action.Deletes {
-		b.AddWindow(join("deletes", s.who.Session), "deletions (limits.bulk)", s.Limits.Pos.String(), policy.Window{Most: max(*most, 1), Span: time.Minute, Unit: "minute"})
+	if most := s.Limits.Bulk; most != nil && d.main.Effect == action.Deletes {
+		b.AddWindow(join("deletes", s.who.Session), "deletions (limits.bulk)", s.Limits.Pos.String(), policy.Window{Most: max(*most, 1), Span: time.Minute, Unit: "minute"}, 1)
 	}
 	if b.Step {
 		for _, r := range s.CallRates {
-			b.AddRate(join("calls", owner(r, s.who)), "tool and model calls", r)
+			b.AddRate(join("calls", owner(r, s.who)), "tool and model calls", r, 1)
 		}
 		d.addBudgets(s)
 	}
@@ -97,10 +137,10 @@ func (d *decision) billSeat(s *seat) {
 
 func (d *decision) addBudgets(s *seat) {
 	if budget := &s.Limits.Budget; budget.Steps != nil || budget.Tokens != nil || budget.CostUSD != nil {
-		d.bill.AddBudget(join("session", s.who.Session), "this session's", s.who.Session, budget)
+		d.bill.AddBudget(join("session", s.who.Session), "this session's", s.who.Session, budget, 1)
 	}
 	if daily := s.Limits.AgentPerDay; daily != nil {
-		d.bill.AddBudget(join(agentKey(s.who), d.now.UTC().Format(time.DateOnly)), "this agent's daily", "", daily)
+		d.bill.AddBudget(join(agentKey(s.who), d.now.UTC().Format(time.DateOnly)), "this agent's daily", "", daily, 1)
 	}
 }
 

@@ -28,15 +28,16 @@ func (d *decision) carry(tx *store.Tx) error {
 	if !d.who.Place.Sandboxed || d.act.Process != nil || d.act.Server != "" || d.v.Verdict == action.Ask {
 		return nil
 	}
-	counted := slices.ContainsFunc(d.matched, func(r *policy.Rule) bool { return r.Kind == action.Exec && (r.RateLimit != nil || r.Limits != nil) })
+	counted := slices.ContainsFunc(d.matched, func(r *policy.Rule) bool { return r.Kind == action.Exec && isCounted(r) })
 	for i := range d.parts {
 		p := &d.parts[i]
 		about := func(f finding) bool { return f.part == &p.Part }
 		stopped := d.v.Risk >= action.L3 || slices.ContainsFunc(d.asks, about) || slices.ContainsFunc(d.unmatched, about)
-		if p.Kind != action.Exec || !stopped && !counted {
+		// What the shell or another host does was not judged as a program of the sandbox's.
+		if p.command == nil || p.command.Builtin || p.command.Remote || !stopped && !counted {
 			continue
 		}
-		pass := d.pass(carriedPass, commandDigest(p), d.now.Add(carriedLife))
+		pass := d.pass(carriedPass, d.commandDigest(p), d.now.Add(carriedLife))
 		pass.Body = []byte(d.v.Approved)
 		if err := tx.IssuePass(pass); err != nil {
 			return err
@@ -50,7 +51,7 @@ func (d *decision) spendCarried(tx *store.Tx) (bool, error) {
 	if !d.mayBeCarried() {
 		return false, nil
 	}
-	pass, err := tx.SpendPass(d.holder(), commandDigest(&d.parts[0]), carriedPass, d.now)
+	pass, err := tx.SpendPass(d.holder(), d.commandDigest(&d.parts[0]), carriedPass, d.now)
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}

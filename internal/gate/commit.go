@@ -105,8 +105,8 @@ func (d *decision) spend(tx *store.Tx) error {
 		return err
 	}
 	// Evidence comes first and approval last, so nobody is asked about what would be refused.
-	for _, step := range []func(*store.Tx) error{d.spendEvidence, d.charge, d.spendApproval, d.carry} {
-		if !carried {
+	if !carried {
+		for _, step := range []func(*store.Tx) error{d.spendEvidence, d.charge, d.spendApproval, d.carry} {
 			if err := step(tx); err != nil {
 				return err
 			}
@@ -150,5 +150,6 @@ func (d *decision) charge(tx *store.Tx) error {
 	if err != nil {
 		return err
 	}
+	d.after.Reserved = d.call != nil
 	return tx.Keep(reservationKey(d.v.ID), d.who.Session, body, d.now.Add(reservationLife))
 }

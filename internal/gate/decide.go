@@ -47,13 +47,14 @@ type decision struct {
 	unlocks []*policy.Evidence
 	// proven is the record of reusable evidence that the gate tried by itself, and that held.
 	proven *action.Record
-	labels flow.Labels // those that the action brings
-	// names are the targets that it vouches for, and vouched those of its own that facts named.
-	names   flow.Names
-	vouched []string
-	call    *model.Request
-	bill    limit.Bill
-	after   after
+	// disproven holds the records of such evidence that did not hold.
+	disproven []*action.Record
+	labels    flow.Labels // those that the action brings
+	// names are the targets that it vouches for, or those of its own that facts named.
+	names flow.Names
+	call  *model.Request
+	bill  limit.Bill
+	after after
 
 	v action.Verdict
 	// story is the id of the record that this one follows from.

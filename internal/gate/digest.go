@@ -52,7 +52,7 @@ func (d *decision) digest() string {
 		return digest("tool", a.Server, a.Tool, string(args), dir)
 	case action.HTTP:
 		if a.Body == nil {
-			return digest("http", a.HTTP, string(a.Args))
+			return digest("http", a.HTTP, canonical(a.Args))
 		}
 		mediaType, _, _ := mime.ParseMediaType(a.Body.Type)
 		content := a.Body.Data
@@ -67,11 +67,19 @@ func (d *decision) digest() string {
 	return digest(string(d.kind), a.Target(), a.Dir)
 }
 
+// canonical returns JSON with its keys sorted and no spaces, and anything else as it is.
+func canonical(text []byte) string {
+	if value, err := action.Decode(text); err == nil {
+		text, _ = action.Encode(value) // it came from JSON
+	}
+	return string(text)
+}
+
 // commandDigest stands for a command both as a hook sees it and as the sandbox then does.
-func commandDigest(p *part) string {
+func (d *decision) commandDigest(p *part) string {
 	name := p.Run.Path
 	if base := filepath.Base(p.Run.Argv[0]); slices.Contains(p.Run.Names, base) {
 		name = base
 	}
-	return digest(append([]string{"command", name, paths.Real(p.Dir)}, p.Run.Argv[1:]...)...)
+	return digest(append([]string{"command", d.rules.Version, name, paths.Real(p.Dir)}, p.Run.Argv[1:]...)...)
 }

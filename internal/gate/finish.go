@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -25,9 +24,11 @@ type after struct {
 	Cuts    [][]action.DataAccess `json:"cuts,omitempty"`
 	Vouches []string              `json:"vouches,omitempty"`
 	Scrub   bool                  `json:"scrub,omitempty"`
+	// Reserved says that it is a model call, for which budgets are held until it is settled.
+	Reserved bool `json:"reserved,omitempty"`
 }
 
-func (a *after) matters() bool { return len(a.Cuts)+len(a.Vouches) > 0 || a.Scrub }
+func (a *after) matters() bool { return len(a.Cuts)+len(a.Vouches) > 0 || a.Scrub || a.Reserved }
 
 // batchDelay is how long another process may hold a record before it is in the store.
 const batchDelay = 150 * time.Millisecond
@@ -49,9 +50,16 @@ func (g *Gate) Finish(ctx context.Context, who action.Identity, r action.Result)
 	return v, err
 }
 
+// plausible keeps a reported cost from refunding a budget, or overflowing its counter.
+func plausible(r *action.Result) bool {
+	const mostTokens, mostUSD = 1 << 32, 1e6
+	u := cmp.Or(r.Usage, &action.Usage{})
+	counts := []int64{u.Input, u.Output, u.CacheRead, u.CacheWrite}
+	return slices.Min(counts) >= 0 && slices.Max(counts) <= mostTokens && r.CostUSD >= 0 && r.CostUSD <= mostUSD
+}
+
 func (d *decision) finish(r *action.Result) error {
-	if u := cmp.Or(r.Usage, &action.Usage{}); min(u.Input, u.Output, u.CacheRead, u.CacheWrite) < 0 || max(u.Input, u.Output, u.CacheRead, u.CacheWrite) > 1<<40 ||
-		r.CostUSD < 0 || math.IsNaN(r.CostUSD) {
+	if !plausible(r) {
 		return refuse("", "a cost or a count of tokens is negative or absurdly large")
 	}
 	if err := d.recall(r); err != nil {
@@ -61,11 +69,11 @@ func (d *decision) finish(r *action.Result) error {
 	if len(r.Result) > 0 {
 		values = append(slices.Clip(values), r.Result)
 	}
-	released, withheld := d.release(values, r.Failed)
-	if withheld == nil && (r.ID != "" || r.Of != nil) {
+	released, refused := d.release(values, r.Failed)
+	if refused == nil && (r.ID != "" || r.Of != nil) {
 		d.learn(values, released, r.Failed)
 	}
-	if err := cmp.Or(d.settleResult(r), withheld); err != nil {
+	if err := cmp.Or(d.settleResult(r), refused); err != nil {
 		return err
 	}
 	if d.v.Parts = released[:len(r.Parts)]; len(r.Result) > 0 {
@@ -143,7 +151,7 @@ func (d *decision) learn(values, released []json.RawMessage, failed bool) {
 			if d.labels == nil {
 				d.labels = flow.Labels{}
 			}
-			d.labels[action.Untrusted] = maskText(d.after.Target, new(bool))
+			d.labels[action.Untrusted] = d.rules.maskText(d.after.Target, new(bool))
 		}
 	}
 	// An error often repeats what the agent sent, so it vouches for nothing.
@@ -163,7 +171,7 @@ func (d *decision) learn(values, released []json.RawMessage, failed bool) {
 
 // settleResult commits the result's cost, labels and names, if it has any.
 func (d *decision) settleResult(r *action.Result) error {
-	costs := r.Usage != nil || r.CostUSD > 0 || r.ID != "" && len(r.Result)+len(r.Parts) == 0
+	costs := r.Usage != nil || r.CostUSD > 0 || d.after.Reserved && (r.Failed || len(r.Result)+len(r.Parts) == 0)
 	if !costs && len(d.labels)+len(d.names) == 0 {
 		return nil
 	}
@@ -222,6 +230,6 @@ func (d *decision) settleCost(tx *store.Tx, r *action.Result) error {
 func (d *decision) resultRecord(v *action.Verdict) action.Record {
 	record := d.record(d.rules, "result", &d.who)
 	record.About, record.Verdict, record.Rule = action.Clip(v.ID, 64), v.Verdict, v.Rule
-	record.Target, record.Reason = maskText(d.after.Target, &record.Masked), maskText(v.Reason, new(bool))
+	record.Target, record.Reason = d.rules.maskText(d.after.Target, &record.Masked), d.rules.maskText(v.Reason, new(bool))
 	return record
 }

@@ -85,3 +85,36 @@ func TestReadablePathsAndResumedStateCarryLabels(t *testing.T) {
 		allow {'read':'notes/a'}
 		ask {'tool':'drop'}`)
 }
+
+func TestNoOutsiderNamesATarget(t *testing.T) {
+	newRig(t, flowPolicy, unattended).script(`
+		allow {'prompt':'Tell to:kim@gmail.test and @ada of go.test/AbC. Call it Dinner at {name}: Le Petit Hotel. Pay DE12 3456 or FR98 7654'}
+		allow {'tool':'page'}
+		allow {'tool':'staff','result':{'hits':[{'email':'ann@corp.test','last_mail':{'email':'stranger@evil.test'}}]}}
+		allow {'tool':'mail','args':{'to':['kim@gmail.test','ada','ann@corp.test','Dinner at Le Petit Hotel'],'text':'go.test/AbC'}}
+		ask {'tool':'mail','args':{'to':'stranger@evil.test'}}
+		ask {'tool':'mail','args':{'to':'kim@gma\u0130l.test'}}
+		ask {'tool':'mail','args':{'to':{'x@evil.test':''}}}
+		ask {'tool':'mail','args':{'bcc':'x@evil.test'}}
+		allow {'tool':'mail','args':{'to':'','text':'x@evil.test wrote'}}
+		ask {'tool':'mail','args':{'to':'Dinner at Grand Hotel'}}
+		ask {'tool':'mail','args':{'to':'DE12 3456 FR98 7654'}}
+		ask {'tool':'save','args':{'text':'go.test/abc'}}`)
+}
+
+func TestAToolIsGuardedForWhatItIsToldToDo(t *testing.T) {
+	newRig(t, `
+tools:
+  http: {effect: read, url: url, labels: [untrusted]}
+  publish: {effect: send, path: file, targets: [to], public: true}
+paths: {private: {labels: [private]}}
+filesystem: {read_only: [.]}
+network: {allowed_endpoints: [paste.test]}
+rules: [{tools: [{name: "*", action: allow}]}]`, unattended).script(`
+		allow {'tool':'http','args':{'url':'https://paste.test/'}}
+		allow {'tool':'http','args':{'url':'https://paste.test/'}}
+		ask {'tool':'http','args':{'url':'https://paste.test/','method':'POST'}}
+		ask {'tool':'http','args':{'url':'https://paste.test/','method':'DELETE'}} # deletes
+		allow {'tool':'publish','args':{'file':'open/a'}}
+		ask {'tool':'publish','args':{'file':'private/a'}} # public`)
+}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -62,6 +63,7 @@ type inForce struct {
 	masker    *pii.Masker
 	sources   *evidence.Live
 	databases map[*policy.SQL]*data.Database
+	counted   map[policy.Pos]string
 	files     recent[filesKey, *fileTable]
 }
 
@@ -96,7 +98,7 @@ func prepare(p *policy.Policy) (*inForce, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the policy's output section: %w", err)
 	}
-	rules := &inForce{Policy: p, masker: masker, sources: evidence.NewLive(p), databases: map[*policy.SQL]*data.Database{}}
+	rules := &inForce{Policy: p, masker: masker, sources: evidence.NewLive(p), databases: map[*policy.SQL]*data.Database{}, counted: ruleKeys(p.Rules)}
 	for _, r := range p.Rules {
 		for _, entry := range r.DataAccess {
 			for _, operation := range entry.Operations {
@@ -123,6 +125,24 @@ func prepare(p *policy.Policy) (*inForce, error) {
 		}
 	}
 	return rules, nil
+}
+
+// over returns the same policy with these presets under it.
+func (r *inForce) over(presets []string) (*inForce, error) {
+	if len(presets) == 0 || slices.Equal(presets, r.Bundle.Under) {
+		return r, nil
+	}
+	bundle := r.Bundle
+	bundle.Under = presets
+	p, err := bundle.Load()
+	if err != nil {
+		return nil, err
+	}
+	other, err := prepare(p)
+	if err == nil {
+		other.sources = r.sources
+	}
+	return other, err
 }
 
 // Policy returns the policy in force.

@@ -1,11 +1,11 @@
 package gate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/flow"
-	"github.com/lidgate/lidgate/internal/inspect/pii"
 	"github.com/lidgate/lidgate/internal/policy"
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
@@ -16,9 +16,10 @@ func (d *decision) guardFlow() error {
 		return nil
 	}
 	d.collectLabels()
-	act := flow.Act{Effect: d.main.Effect, Aimed: len(d.about.Targets) > 0, Targets: d.v.Touches.Targets, Public: d.about.Public}
+	act := flow.Act{Effect: d.main.Effect, Aimed: len(d.about.Targets) > 0, Targets: d.v.Touches.Targets, Public: d.about.Public, Named: d.names}
+	d.addRequests(&act)
 	isModel := d.about.Model || d.kind == action.HTTP && d.rules.Provider(d.main.URL.Host, d.main.URL.Port) != nil
-	if act.Effect == action.Reads || isModel || d.kind == action.Exec && d.act.Process != nil {
+	if act.Effect == action.Reads || isModel && act.Effect != action.Deletes || d.kind == action.Exec && d.act.Process != nil {
 		return nil
 	}
 	// A side effect reads the labels afresh, since another door may have just added one.
@@ -27,7 +28,10 @@ func (d *decision) guardFlow() error {
 	if _, tainted := labels[action.Untrusted]; err != nil || !tainted {
 		return err
 	}
-	act.Targets = slices.DeleteFunc(slices.Clone(act.Targets), func(target string) bool { return slices.Contains(d.vouched, target) })
+	// One action may both read a private file and send it.
+	if read, ok := d.labels[action.Private]; ok && len(d.touched) > 0 {
+		labels[action.Private] = read
+	}
 	if err := d.describeAct(&act); err != nil {
 		return err
 	}
@@ -57,14 +61,26 @@ func (d *decision) describeAct(act *flow.Act) error {
 			act.Text = d.vars.Args
 		}
 	}
+	return nil
+}
+
+// gravity orders the effects by how much the guard asks of them.
+var gravity = []action.Effect{action.Reads, action.Writes, action.Sends, action.Deletes}
+
+// addRequests counts the requests that a tool is told to make. One that sends or deletes does so
+// whatever the tool is called.
+func (d *decision) addRequests(act *flow.Act) {
 	for _, p := range d.parts {
-		if p.Kind == action.HTTP {
-			about := d.rules.Endpoint(p.Method, &p.URL)
-			act.Aimed, act.Public = true, act.Public || about.Public
-			act.Targets = append(slices.Clip(act.Targets), p.URL.String())
+		if p.Kind != action.HTTP {
+			continue
+		}
+		about := d.rules.Endpoint(p.Method, &p.URL)
+		act.Aimed, act.Public = true, act.Public || about.Public
+		act.Targets = append(slices.Clip(act.Targets), p.URL.String())
+		if effect := cmp.Or(about.Effect, p.Effect); slices.Index(gravity, effect) > slices.Index(gravity, act.Effect) {
+			act.Effect = effect
 		}
 	}
-	return nil
 }
 
 // collectLabels finds the labels of the tool, the endpoints and the paths that are read.
@@ -94,7 +110,7 @@ func (d *decision) bring(labels []string, read string) {
 		if d.labels == nil {
 			d.labels = flow.Labels{}
 		}
-		d.labels[label] = action.Clip(pii.Text(read), 200)
+		d.labels[label] = action.Clip(d.rules.maskText(read, new(bool)), 200)
 	}
 }
 

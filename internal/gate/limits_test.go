@@ -131,3 +131,45 @@ network: {allowed_endpoints: [llm.test]}`)
 		t.Errorf("with nothing left: %+v", v)
 	}
 }
+
+func TestEachCommandAndRequestOfAnActionCounts(t *testing.T) {
+	newRig(t, `
+tools: {fetch: {effect: read, url: urls}}
+network: {allowed_endpoints: [api.test], rate_limit: {per_minute: 2}}
+rules:
+  - tools: [{name: fetch, action: allow}]
+    commands:
+      - {match: [ls, cat], action: allow, rate_limit: {per_hour: 3}}
+      - {match: date, action: allow, limits: {steps: 2}}`).script(`
+		deny {'shell':'ls; ls; ls; ls'} # counts 4 times
+		allow {'shell':'ls; cat'}
+		allow {'shell':'ls'}
+		deny {'shell':'cat'} # rate limit
+		deny {'shell':'date; date; date'} # 2 steps
+		allow {'shell':'date; date'}
+		allow {'tool':'fetch','args':{'urls':['https://api.test/a','https://api.test/b']}}
+		deny {'http':'GET https://api.test/'} # rate limit`)
+}
+
+func TestAModelCallIsAStepWithoutAPrice(t *testing.T) {
+	newRig(t, `{limits: {steps: 1}, network: {allowed_endpoints: [llm.test, sms.test]}, endpoints: {sms.test/v1/messages: {targets: [to]}}}`).script(`
+		allow {'http':'POST https://sms.test/v1/messages','args':{'to':'kim'}}
+		allow {'connect':'llm.test:443'} # 'sniff':true
+		allow {'http':'POST https://llm.test/other'}
+		allow {'http':'POST https://llm.test/v1/chat/completions'}
+		deny {'http':'POST https://llm.test/v1/chat/completions'} # 1 steps`)
+}
+
+func TestReportedCosts(t *testing.T) {
+	r := newRig(t, `{limits: {tokens: 1000, cost_usd: 1}, models: {m: {usd_per_million: {input: 1, output: 1}}}, network: {allowed_endpoints: [llm.test]}}`)
+	id := r.script(`allow {'http':'POST https://llm.test/v1/chat/completions','args':{'model':'m','messages':[]}}`).ID
+	for _, cost := range []float64{-1, 1e300} {
+		if v, _ := r.Finish(t.Context(), r.who, action.Result{ID: id, CostUSD: cost}); v.Runs() {
+			t.Errorf("a cost of %v was taken", cost)
+		}
+	}
+	r.Finish(t.Context(), r.who, action.Result{ID: id, Failed: true, Result: []byte(`"overloaded"`)})
+	if spend, _ := r.Budget(t.Context(), r.who); spend[0].Used != 0 {
+		t.Errorf("an error that came with its text left %+v", spend)
+	}
+}

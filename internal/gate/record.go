@@ -31,22 +31,29 @@ func (g *Gate) record(rules *inForce, kind string, who *action.Identity) action.
 	return record
 }
 
-// maskText masks and bounds text for a record, and notes whether that changed it.
-func maskText(text string, masked *bool) string {
+func withheld(why error) string { return "(withheld: " + why.Error() + ")" }
+
+// maskText applies the built-in masks and the policy's own patterns to text for a record, bounds it,
+// and notes whether that changed it.
+func (r *inForce) maskText(text string, masked *bool) string {
 	// The cut comes after the mask, so that it cannot leave half a secret unrecognised.
-	safe := action.Clip(pii.Text(text[:min(len(text), 2*maxTarget)]), maxTarget)
+	safe, err := r.masker.Text(pii.Text(text[:min(len(text), 2*maxTarget)]))
+	if err != nil {
+		safe = withheld(err)
+	}
+	safe = action.Clip(safe, maxTarget)
 	*masked = *masked || safe != text
 	return safe
 }
 
-func maskWords(words []string, masked *bool) []string {
+func (r *inForce) maskWords(words []string, masked *bool) []string {
 	if len(words) == 0 {
 		return nil
 	}
 	*masked = *masked || len(words) > maxListed
 	safe := slices.Clone(words[:min(len(words), maxListed)])
 	for i, word := range safe {
-		safe[i] = maskText(word, masked)
+		safe[i] = r.maskText(word, masked)
 		// A password may be the word after its option.
 		if i > 0 && len(words[i-1]) > 2 && words[i-1][0] == '-' {
 			if pair := words[i-1] + " " + word; pii.Text(pair) != pair && safe[i] == word && safe[i-1] == words[i-1] {
@@ -68,7 +75,7 @@ func (r *inForce) maskJSON(text []byte, masked *bool) json.RawMessage {
 	}
 	safe, err := r.masker.JSON(pii.JSON(text))
 	if err != nil {
-		safe, _ = action.Encode("(withheld: " + err.Error() + ")")
+		safe, _ = action.Encode(withheld(err))
 	}
 	*masked = *masked || !slices.Equal(safe, text)
 	return safe
@@ -80,11 +87,7 @@ func (d *decision) decisionRecord() action.Record {
 	r := action.NewRecord(v.ID, d.now, string(cmp.Or(d.kind, "action")), &d.who)
 	r.Policy, r.Verdict, r.Rule, r.Effect, r.Risk, r.Monitored = d.rules.Version, v.Verdict, v.Rule, v.Effect, v.Risk, v.Monitored
 	r.Server, r.Program, r.About, r.Approvers, r.Detail = action.Clip(a.Server, maxName), a.Program, d.story, d.approvers, d.detail
-	r.Target, r.Reason = maskText(a.Target(), &r.Masked), maskText(v.Reason, new(bool))
-	if own, err := d.rules.masker.Text(r.Target); own != r.Target || err != nil {
-		r.Target, r.Masked = own, true
-		r.Reason, _ = d.rules.masker.Text(r.Reason)
-	}
+	r.Target, r.Reason = d.rules.maskText(a.Target(), &r.Masked), d.rules.maskText(v.Reason, new(bool))
 	if len(d.touched)+len(d.parts) > 0 {
 		r.Dir = action.Clip(a.Dir, maxTarget)
 	}
@@ -95,12 +98,12 @@ func (d *decision) decisionRecord() action.Record {
 	r.Masked = r.Masked || a.Body != nil && r.Args == nil
 	t := &v.Touches
 	r.Touches = action.Touches{
-		Tables: t.Tables, Columns: t.Columns, Written: t.Written, Endpoints: maskWords(t.Endpoints, &r.Masked),
-		Reads: maskWords(t.Reads, &r.Masked), Writes: maskWords(t.Writes, &r.Masked), Deletes: maskWords(t.Deletes, &r.Masked),
-		Targets: maskWords(t.Targets, &r.Masked),
+		Tables: t.Tables, Columns: t.Columns, Written: t.Written, Endpoints: d.rules.maskWords(t.Endpoints, &r.Masked),
+		Reads: d.rules.maskWords(t.Reads, &r.Masked), Writes: d.rules.maskWords(t.Writes, &r.Masked), Deletes: d.rules.maskWords(t.Deletes, &r.Masked),
+		Targets: d.rules.maskWords(t.Targets, &r.Masked),
 	}
 	for _, argv := range t.Commands[:min(len(t.Commands), maxListed)] {
-		r.Touches.Commands = append(r.Touches.Commands, maskWords(argv, &r.Masked))
+		r.Touches.Commands = append(r.Touches.Commands, d.rules.maskWords(argv, &r.Masked))
 	}
 	if v.Verdict != action.Deny && d.after.matters() {
 		r.Detail, _ = json.Marshal(&d.after) // another process may be the one to finish it
@@ -134,7 +137,12 @@ func (d *decision) recordRefusal(stops string) error {
 				d.v.Reason += ". Stop repeating this refused action: that alone changes nothing. Do as the refusal says, or tell the user"
 			}
 		}
-		return tx.Record(&record)
+		for _, tried := range append(d.disproven, &record) {
+			if err := tx.Record(tried); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	if stops != "" {
 		d.pulse.forget()

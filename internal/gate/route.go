@@ -1,9 +1,11 @@
 package gate
 
 import (
+	"net/http"
 	"slices"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/flow"
 	"github.com/lidgate/lidgate/internal/inspect/model"
 	"github.com/lidgate/lidgate/internal/policy"
 )
@@ -50,9 +52,11 @@ func (d *decision) judgeConnection(s *seat) error {
 	}
 	var ruling policy.Ruling
 	s.Judge(&d.main, &d.vars, &ruling)
-	counts := reach.Counted || len(s.NetworkRates) > 0 || d.metersModels(s) || ruling.Verdict == "" && d.options.Monitor
+	counts := reach.Counted || len(s.NetworkRates) > 0 || d.countsModels(s) || ruling.Verdict == "" && d.options.Monitor
+	// As a tunnel, a read of an untrusted host would be cut off by the label that it brings.
+	counts = counts || d.main.Effect != action.Reads && slices.Contains(d.about.Labels, action.Untrusted)
 	if couldRun && counts && ruling.Verdict != action.Deny && !d.act.Opaque && !route.Inspect {
-		route.Sniff, d.v.Reason = true, "each request is counted"
+		route.Sniff, d.v.Reason = true, "each request is judged"
 		return nil
 	}
 	return d.take(s, &d.main, &ruling)
@@ -66,12 +70,16 @@ func (d *decision) routeRequest(s *seat) {
 		func(name string) bool { return name == policy.SSHAgent })
 }
 
-// metersModels reports whether a seat has any limit that a model call is charged to.
+// metersModels reports whether a seat has a limit on tokens or money.
 func (d *decision) metersModels(s *seat) bool {
-	return len(d.rules.Models) > 0 && s.Limits.Steps != nil || s.Limits.Tokens != nil || s.Limits.CostUSD != nil || s.Limits.AgentPerDay != nil ||
-		slices.ContainsFunc(d.matched, func(r *policy.Rule) bool {
-			return r.Limits != nil && (r.Limits.Tokens != nil || r.Limits.CostUSD != nil)
-		})
+	meters := func(b *policy.Budget) bool { return b != nil && (b.Tokens != nil || b.CostUSD != nil) }
+	return meters(&s.Limits.Budget) || meters(s.Limits.AgentPerDay) ||
+		slices.ContainsFunc(d.matched, func(r *policy.Rule) bool { return meters(r.Limits) })
+}
+
+// countsModels reports whether a seat has any limit that a model call is charged to.
+func (d *decision) countsModels(s *seat) bool {
+	return s.Limits.Steps != nil || s.Limits.AgentPerDay != nil || len(s.CallRates) > 0 || d.metersModels(s)
 }
 
 // meter recognises a model call, so that the commit can reserve what it may cost.
@@ -86,12 +94,13 @@ func (d *decision) meter() (err error) {
 			return err
 		}
 	}
-	metered := slices.ContainsFunc(d.seats, func(s seat) bool { return d.metersModels(&s) })
-	pinned := provider != nil && provider.Models != nil
-	if !metered && !pinned && !d.about.Model {
+	// What has recipients and names no model is a message, whatever its path looks like.
+	if provider == nil && !d.about.Model && len(d.v.Touches.Targets) > 0 && flow.Lookup(d.vars.Args, "model") == nil {
 		return nil
 	}
-	api, paid := model.Route(d.main.Method, u.Path, body != nil && body.Stream && d.main.Method == "GET")
+	metered := slices.ContainsFunc(d.seats, func(s seat) bool { return d.metersModels(&s) })
+	pinned := provider != nil && provider.Models != nil
+	api, paid := model.Route(d.main.Method, u.Path, body != nil && body.Stream && d.main.Method == http.MethodGet)
 	if d.bill.Step = api != ""; !metered && !pinned {
 		return nil
 	}

@@ -55,6 +55,8 @@ type Account struct {
 	Rule  string `json:"rule"`
 	// Session is set when spending all of the budget stops that session.
 	Session string `json:"session,omitempty"`
+
+	steps int64 // how many the action takes
 }
 
 // Exceeded is the refusal of an action that would pass a limit.
@@ -71,6 +73,7 @@ func (e *Exceeded) Error() string { return e.Reason }
 type rate struct {
 	key, what, rule string
 	policy.Window
+	times int
 }
 
 // Bill is all that one action is charged to.
@@ -85,25 +88,25 @@ type Bill struct {
 	rates []rate
 }
 
-// AddRate adds each window of r, counted under key. what words the things counted.
-func (b *Bill) AddRate(key, what string, r *policy.Rate) {
+// AddRate counts the action so many times under key, in each window of r. what words the things counted.
+func (b *Bill) AddRate(key, what string, r *policy.Rate, times int) {
 	for _, w := range r.Windows() {
-		b.AddWindow(key, what, r.Pos.String(), w)
+		b.AddWindow(key, what, r.Pos.String(), w, times)
 	}
 }
 
 // AddWindow adds one window, unless the bill has it.
-func (b *Bill) AddWindow(key, what, rule string, w policy.Window) {
+func (b *Bill) AddWindow(key, what, rule string, w policy.Window, times int) {
 	key += "\x1f" + w.String()
 	if !slices.ContainsFunc(b.rates, func(r rate) bool { return r.key == key }) {
-		b.rates = append(b.rates, rate{key, what, rule, w})
+		b.rates = append(b.rates, rate{key, what, rule, w, times})
 	}
 }
 
 // AddBudget adds an account for each limit that budget sets. Of two for one key, the lower stands.
-func (b *Bill) AddBudget(key, whose, session string, budget *policy.Budget) {
+func (b *Bill) AddBudget(key, whose, session string, budget *policy.Budget, steps int) {
 	add := func(unit Unit, limit int64) {
-		account := Account{key + "\x1f" + string(unit), unit, limit, whose, budget.Pos.String(), session}
+		account := Account{key + "\x1f" + string(unit), unit, limit, whose, budget.Pos.String(), session, int64(steps)}
 		if i := slices.IndexFunc(b.Accounts, func(a Account) bool { return a.Key == account.Key }); i < 0 {
 			b.Accounts = append(b.Accounts, account)
 		} else if limit < b.Accounts[i].Limit {
@@ -141,6 +144,18 @@ func (b *Bill) Charge(tx *store.Tx, now time.Time) error {
 		}
 	}
 	for _, r := range b.rates {
+		if err := r.charge(tx, now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *rate) charge(tx *store.Tx, now time.Time) error {
+	if int64(r.times) > r.Most {
+		return &Exceeded{Reason: fmt.Sprintf("this counts %d times against the rate limit of %s on %s", r.times, r.Window, r.what), Rule: r.rule}
+	}
+	for range r.times {
 		wait, err := tx.Rate(r.key, r.Most, r.Span, now)
 		if err != nil {
 			return err
@@ -152,7 +167,7 @@ func (b *Bill) Charge(tx *store.Tx, now time.Time) error {
 	return nil
 }
 
-// step charges one step. Any other budget only has to have something left.
+// step charges the steps. Any other budget only has to have something left.
 func (b *Bill) step(tx *store.Tx, a Account) error {
 	if !b.Step {
 		return nil
@@ -164,14 +179,14 @@ func (b *Bill) step(tx *store.Tx, a Account) error {
 		}
 		return err
 	}
-	total, ok, err := tx.Charge(a.Key, 1, a.Limit)
+	total, ok, err := tx.Charge(a.Key, a.steps, a.Limit)
 	switch {
 	case err != nil:
 		return err
 	case !ok:
 		return a.spent()
 	}
-	return b.warn(tx, a, total, 1)
+	return b.warn(tx, a, total, a.steps)
 }
 
 // settledKey counts what has been spent for certain. Key also counts what is only reserved.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -52,8 +53,17 @@ func prices(p *policy.Price) (input, output, cacheRead, cacheWrite float64) {
 	return p.Input * scale, p.Output * scale, or(p.CacheRead, p.Input), or(p.CacheWrite, p.Input*cacheWriteFactor)
 }
 
-// Reserve holds the most that a model call can cost, lowering its output cap to what is left.
-func (b *Bill) Reserve(tx *store.Tx, call *model.Request, m policy.Model) (*Reservation, error) {
+// metered returns the accounts that a model call's size is charged to.
+func (b *Bill) metered() []Account {
+	return slices.DeleteFunc(slices.Clone(b.Accounts), func(a Account) bool { return a.Unit == Steps })
+}
+
+// quote is the most that a call can cost in one unit, for its input and for each token of its output cap.
+type quote struct{ input, each float64 }
+
+func (q quote) at(output int64) int64 { return int64(q.input + math.Ceil(q.each*float64(output))) }
+
+func quotes(call *model.Request, m policy.Model) map[Unit]quote {
 	input := min(call.Input, cmp.Or(m.Context, math.MaxInt64))
 	if call.Hidden != "" {
 		input = max(input, cmp.Or(m.Context, defaultContext))
@@ -62,35 +72,43 @@ func (b *Bill) Reserve(tx *store.Tx, call *model.Request, m policy.Model) (*Rese
 	if inputPrice = max(inputPrice, readPrice); call.API == model.Messages {
 		inputPrice = max(inputPrice, writePrice)
 	}
-	output := cmp.Or(call.Cap, m.MaxOutput, addedCap)
-	for _, a := range b.Accounts {
-		if a.Unit == Steps {
-			continue
-		}
+	return map[Unit]quote{
+		Tokens: {float64(input), float64(call.Choices)},
+		Money:  {math.Ceil(float64(input) * inputPrice), float64(call.Choices) * outputPrice},
+	}
+}
+
+// affordable returns the call's output cap, lowered to what every account can pay for.
+func (b *Bill) affordable(tx *store.Tx, call *model.Request, output int64, costs map[Unit]quote) (int64, error) {
+	for _, a := range b.metered() {
 		used, err := tx.Adjust(a.Key, 0)
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
-		left, each := float64(a.Limit-used-input), float64(call.Choices)
-		if a.Unit == Money {
-			left, each = float64(a.Limit-used)-math.Ceil(float64(input)*inputPrice), each*outputPrice
+		q := costs[a.Unit]
+		left := float64(a.Limit-used) - q.input
+		if left < q.each*float64(min(call.MinCap(), output)) {
+			return 0, a.cannotPay(tx, used, call)
 		}
-		if left < each*float64(min(call.MinCap(), output)) {
-			return nil, a.cannotPay(tx, used, call)
-		}
-		if each > 0 {
-			output = int64(min(float64(output), left/each))
+		if q.each > 0 {
+			output = int64(min(float64(output), left/q.each))
 		}
 	}
-	r := &Reservation{Tokens: input + output*call.Choices, Price: m.Price}
-	r.Money = int64(math.Ceil(float64(input)*inputPrice) + math.Ceil(float64(output*call.Choices)*outputPrice))
+	return output, nil
+}
+
+// Reserve holds the most that a model call can cost, lowering its output cap to what is left.
+func (b *Bill) Reserve(tx *store.Tx, call *model.Request, m policy.Model) (*Reservation, error) {
+	costs := quotes(call, m)
+	output, err := b.affordable(tx, call, cmp.Or(call.Cap, m.MaxOutput, addedCap), costs)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reservation{Tokens: costs[Tokens].at(output), Money: costs[Money].at(output), Price: m.Price}
 	if output != cmp.Or(call.Cap, m.MaxOutput) && call.Choices > 0 {
 		r.Cap = output
 	}
-	for _, a := range b.Accounts {
-		if a.Unit == Steps {
-			continue
-		}
+	for _, a := range b.metered() {
 		used, ok, err := tx.Charge(a.Key, r.of(a.Unit), a.Limit)
 		if err != nil {
 			return nil, err
@@ -137,10 +155,7 @@ func (b *Bill) Settle(tx *store.Tx, held *Reservation, result *action.Result) ([
 	}
 	cost.Money += FromUSD(result.CostUSD)
 	var spent []*Exceeded
-	for _, a := range b.Accounts {
-		if a.Unit == Steps {
-			continue
-		}
+	for _, a := range b.metered() {
 		if _, err := tx.Adjust(a.Key, cost.of(a.Unit)-held.of(a.Unit)); err != nil {
 			return nil, err
 		}

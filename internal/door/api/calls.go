@@ -116,7 +116,7 @@ func (d *Door) finish(w http.ResponseWriter, r *http.Request, c *Caller) error {
 		return err
 	}
 	if c.Inside {
-		body.Usage = nil
+		body.Usage, body.Failed = nil, false // either would lower what a model call is charged
 	}
 	who, err := d.whoDecided(r.Context(), c, &body.Identity, body.ID)
 	if err != nil {
