@@ -152,6 +152,9 @@ func (l *linter) arguments(r *policy.Rule) {
 			}
 		}
 		if r.Rewrite != nil {
+			if r.Rewrite.MaxRows > 0 && !policy.IsGlob(tool) && l.Tool(tool).SQL == nil {
+				l.report(r.Pos, "argument", "describe its sql argument under tools, or clamp a count with rewrite.args", "%q takes no SQL, so max_rows limits nothing", tool)
+			}
 			for _, e := range r.Rewrite.Args {
 				l.requireArguments(e.Pos, tool, e.Fields("args"))
 			}
@@ -202,7 +205,7 @@ func (l *linter) strictly(r *policy.Rule) {
 // deletes returns something that the rule allows and that deletes, or "".
 func (l *linter) deletes(r *policy.Rule) string {
 	destructive := func(d policy.DataAccess) bool {
-		return slices.ContainsFunc(d.Operations, func(op string) bool { return op == "delete" || op == "drop" || op == "truncate" })
+		return slices.ContainsFunc(d.Operations, policy.Removes)
 	}
 	if r.Effect == action.Deletes || r.Endpoint != nil && slices.Contains(r.Endpoint.Methods, "DELETE") || slices.ContainsFunc(r.DataAccess, destructive) {
 		return r.Text

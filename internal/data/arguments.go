@@ -24,7 +24,12 @@ var (
 )
 
 func argumentName(key string) string {
-	return strings.NewReplacer("_", "", "-", "", "$", "").Replace(action.FoldCase(key))
+	return strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' || r == '$' {
+			return -1
+		}
+		return r
+	}, action.FoldCase(key))
 }
 
 // named is what a call's arguments name.

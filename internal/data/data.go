@@ -51,7 +51,7 @@ func CheckOperation(name string) error {
 	return fmt.Errorf("the operation %q is not one of %s", name, strings.Join(known, ", "))
 }
 
-// AnyTable is the grant of a rule that has no data_access: every table and ordinary operation.
+// AnyTable grants every table and ordinary operation.
 func AnyTable() action.DataAccess {
 	return action.DataAccess{Tables: []string{"*"}, Operations: slices.Clone(ordinaryOperations)}
 }

@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	errText = errors.New("the result is withheld: it is text that cannot be cut to the fields of data_access (the rule can say text: allow)")
-	errRows = errors.New("the result is withheld: nothing in it shows that it is one of the caller's own rows")
-	errJSON = errors.New("the result is withheld: it is not JSON that every parser reads alike, so it cannot be cut to the fields of data_access")
+	errText = errors.New("it is text that cannot be cut to the fields of data_access (the rule can say text: allow)")
+	errRows = errors.New("nothing in it shows that it is one of the caller's own rows")
+	errJSON = errors.New("it is not JSON that every parser reads alike, so it cannot be cut to the fields of data_access")
 )
 
 // Cuts reports whether Result would change or withhold anything under these grants.
@@ -212,13 +212,25 @@ func (c cutter) hasShownKey(object map[string]any) bool {
 func (c cutter) enter(key string) cutter {
 	c.path = append(slices.Clip(c.path), key)
 	c.shown = anySuffix(c.path, c.showing.shows)
-	if slices.ContainsFunc(c.all, func(e action.DataAccess) bool { return !slices.Contains(e.Tables, "*") && matchAny(e.Tables, key) }) {
+	if c.all.name(key) {
 		c.showing = c.all.forTable(key)
 		if filters := c.showing.filters(); !reflect.DeepEqual(filters, c.filters) {
 			c.filters, c.unproven = filters, filters
 		}
+		return c
+	}
+	// One record of a table mostly stands under the singular of its name.
+	for _, table := range []string{key + "s", key + "es", strings.TrimSuffix(key, "y") + "ies"} {
+		if c.showing.name(table) {
+			c.showing = c.showing.forTable(table)
+		}
 	}
 	return c
+}
+
+// name reports whether some entry is for this table in particular.
+func (es entries) name(table string) bool {
+	return slices.ContainsFunc(es, func(e action.DataAccess) bool { return !slices.Contains(e.Tables, "*") && matchAny(e.Tables, table) })
 }
 
 // member cuts or masks the value under the key just entered.

@@ -27,11 +27,19 @@ func (d *decision) statement() (string, error) {
 	return text, nil
 }
 
-// expandSQL finds what a statement touches, and its effect, before any rule is tried.
-func (d *decision) expandSQL() error {
-	if d.about.SQL == nil {
-		return nil
+// expandData finds the tables and columns that a call touches, before any rule is tried.
+func (d *decision) expandData() error {
+	if d.main.SQL = d.about.SQL != nil; d.main.SQL {
+		return d.expandSQL()
 	}
+	if d.anyRule(func(r *policy.Rule) bool { return len(r.DataAccess) > 0 || r.When.Uses("touches") }) {
+		d.v.Touches.Tables, d.v.Touches.Columns, _ = data.Arguments(d.vars.Args, nil)
+	}
+	return nil
+}
+
+// expandSQL also takes the action's effect from the statement.
+func (d *decision) expandSQL() error {
 	text, err := d.statement()
 	if err != nil {
 		return err
@@ -46,9 +54,24 @@ func (d *decision) expandSQL() error {
 
 // hasDataAccess reports whether any rule for the tool has data_access.
 func (d *decision) hasDataAccess() bool {
-	return d.main.Kind == action.Tool && slices.ContainsFunc(d.seats, func(s seat) bool {
-		return slices.ContainsFunc(s.Named(&d.main), func(r *policy.Rule) bool { return len(r.DataAccess) > 0 })
-	})
+	return d.main.Kind == action.Tool && d.anyRule(func(r *policy.Rule) bool { return len(r.DataAccess) > 0 })
+}
+
+// anyRule reports whether test holds for some rule that names the tool.
+func (d *decision) anyRule(test func(*policy.Rule) bool) bool {
+	return slices.ContainsFunc(d.seats, func(s seat) bool { return s.AnyNamed(&d.main, test) })
+}
+
+// anyTable is what the matched rules without data_access grant. That is to select, unless a person
+// or evidence stands between, or a rule names the effect of a write.
+func anyTable(matched []*policy.Rule) action.DataAccess {
+	grant := data.AnyTable()
+	if len(matched) > 0 && !slices.ContainsFunc(matched, func(r *policy.Rule) bool {
+		return len(r.DataAccess) == 0 && (r.Verdict == action.Ask || r.Effect != "" && r.Effect != action.Reads)
+	}) {
+		grant.Operations = nil
+	}
+	return grant
 }
 
 // dataGrants returns what the rules that matched grant one seat, and the most rows.
@@ -102,7 +125,7 @@ func (d *decision) applyData() error {
 			continue
 		}
 		if open {
-			grants = append(grants, data.AnyTable())
+			grants = append(grants, anyTable(s.matched))
 		}
 		if maxRows == 0 && slices.ContainsFunc(done, func(other []action.DataAccess) bool { return reflect.DeepEqual(other, grants) }) {
 			continue
@@ -156,8 +179,8 @@ func (d *decision) confineStatement(s *seat, grants []action.DataAccess, maxRows
 }
 
 func (d *decision) confineCall(s *seat, grants []action.DataAccess) error {
-	tables, columns, r := data.Arguments(d.vars.Args, grants)
-	if d.v.Touches.Tables, d.v.Touches.Columns = tables, columns; r != nil {
+	tables, _, r := data.Arguments(d.vars.Args, grants)
+	if r != nil {
 		if err := d.outside(s, grants, r); err != nil {
 			return err
 		}

@@ -115,7 +115,7 @@ func (d *decision) expandTool() error {
 			d.act.Dir = d.absolute(dir, d.given.Dir)
 		}
 	}
-	for _, step := range []func() error{d.expandPaths, d.expandURLs, d.expandShellArgument, d.expandSQL} {
+	for _, step := range []func() error{d.expandPaths, d.expandURLs, d.expandShellArgument, d.expandData} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -145,7 +145,12 @@ func (d *decision) expandPaths() error {
 			given = []string{"."} // a tool given no path works where it stands
 		}
 		for _, path := range given {
-			d.touch(touch{op: op, path: path, byTool: true}, d.act.Dir)
+			if strings.HasPrefix(strings.ToLower(path), "file:/") {
+				return refuse(d.about.Pos.String(), "write %q as a path, not as a URL", action.Clip(path, 200))
+			}
+			// A tool that changes two paths may move one, with all that is in it, to the other.
+			moves := op == action.Write && len(names) > 1 && len(given) > 1
+			d.touch(touch{op: op, path: path, tree: moves, byTool: true}, d.act.Dir)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,6 +28,8 @@ type touch struct {
 	glob, unknown bool
 	// tree says that all below the path is touched too, and listed that only its name is.
 	tree, listed bool
+	// root and only are the folder and the pattern of a glob that reaches to any depth.
+	root, only string
 	// byTool marks a tool's own argument, and byShell a word of a shell line.
 	byTool, byShell bool
 }
@@ -94,6 +97,7 @@ func (d *decision) resolveTouched() error {
 func (d *decision) expandGlob(i int) {
 	t := d.touched[i]
 	base, glob := paths.Split(t.path)
+	folders := strings.HasSuffix(t.path, "/")
 	t.glob, t.path = false, filepath.Join(base, glob)
 	if d.touched[i] = t; t.listed {
 		return
@@ -101,9 +105,12 @@ func (d *decision) expandGlob(i int) {
 		d.touched[i].unknown = true
 		return
 	}
-	// A shell's * stays within one name, so the walk is as deep as the glob.
-	_ = doublestar.GlobWalk(os.DirFS(base), strings.ReplaceAll(glob, "**", "*"), func(match string, _ fs.DirEntry) error {
-		if strings.Contains("/"+match, "/.") && !strings.Contains("/"+glob, "/.") {
+	// What lies deeper is not listed, as it may be a whole disk, but searched for what is withheld.
+	if strings.Contains(glob, "**") && (!folders || t.tree) {
+		d.touched[i].root, d.touched[i].only = d.real(base), glob
+	}
+	_ = doublestar.GlobWalk(os.DirFS(base), strings.ReplaceAll(glob, "**", "*"), func(match string, entry fs.DirEntry) error {
+		if strings.Contains("/"+match, "/.") && !strings.Contains("/"+glob, "/.") || folders && entry.Type().IsRegular() {
 			return nil
 		}
 		t.path = filepath.Join(base, match)
@@ -168,7 +175,7 @@ func (d *decision) judgeFile(s *seat, table *paths.Table, t *touch, confined boo
 			}
 		}
 		asWritten := i == len(t.real)
-		if i == 0 && t.tree && !confined && d.act.Links == nil && allows(rights, t.op) {
+		if i == 0 && (t.tree || t.only != "") && !confined && d.act.Links == nil && allows(rights, t.op) {
 			if err := d.judgeTree(s, table, t); err != nil {
 				return err
 			}
@@ -193,7 +200,11 @@ func (d *decision) judgeFile(s *seat, table *paths.Table, t *touch, confined boo
 
 // judgeTree looks below a folder that a command reads or changes whole, for a file that is withheld.
 func (d *decision) judgeTree(s *seat, table *paths.Table, t *touch) error {
-	path, rule := table.Withheld(t.real[0], t.op != action.Read)
+	only := t.only
+	if t.tree && only != "" {
+		only += "/**"
+	}
+	path, rule := table.Withheld(cmp.Or(t.root, t.real[0]), only, t.op != action.Read)
 	if rule == nil {
 		return nil
 	}

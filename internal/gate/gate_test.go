@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/lidtest"
 	"github.com/lidgate/lidgate/internal/policy"
 	"github.com/lidgate/lidgate/internal/store"
 )
@@ -229,7 +230,7 @@ rules:
 		deny {'shell':'$WHAT'} # cannot be known
 		deny {'shell':'cat .e*'} # is denied
 		deny {'shell':'grep -r KEY .'} # also reaches
-		deny {'shell':'cat $(ls)'} # cannot be known
+		deny {'shell':'cat $(cat list)'} # cannot be known
 		allow {'shell':'rm *.o'}
 		deny {'shell':'rm -r ~'} # a breaker
 		deny {'tool':'terminal','args':{'command':'lidgate approve 1'}} # never an agent
@@ -239,6 +240,7 @@ rules:
 		deny {'tool':'read_file','args':{'path':'out/../x'}}
 		deny {'tool':'read_file','args':{'path':'/usr/bin/env'}}
 		deny {'tool':'read_file','args':{'path':['a','k/b.pem']}}
+		deny {'tool':'read_file','args':{'path':'file:///etc/passwd'}} # not as a URL
 		deny {'tool':'read_file','args':{'path':7}} # must be text
 		deny {'tool':'read_file','args':{'path':'a'},'links':{}} # 'needs':{'links':
 		deny {'tool':'read_file','args':{'path':'a'},'links':{'$DIR/a':'/etc/shadow'}}
@@ -248,6 +250,63 @@ rules:
 		allow {'write':'logs/a'}
 		deny {'delete':'logs/a'}
 		deny {'delete':'.'} # may not be removed`)
+}
+
+func TestWithheldFilesAreFoundAtAnyDepth(t *testing.T) {
+	r := newRig(t, `
+filesystem: {read_write: [.], denied: [.env, a/b/c/key.txt, vault]}
+execution: {allowed_commands: ["*"]}
+tools: {move: {path: [from, to]}, read: {effect: read, path: [path, more.paths]}}
+rules: [{tools: [{name: "*", action: allow}]}]`)
+	lidtest.WriteFiles(t, r.dir, map[string]string{".env": "", "a/b/c/key.txt": "", "a/b/c/main.go": "", "vault/x/y/z.pem": "", "open/f": ""})
+	r.script(`
+		deny {'shell':'find . -name .env -exec cat {} +'} # .env
+		deny {'shell':'find . -name k*.txt | xargs cat'} # key.txt
+		deny {'shell':'find . -name *.pem | xargs cat'} # z.pem
+		deny {'shell':'find . -name *.go -o -name *.txt | xargs cat'} # key.txt
+		deny {'shell':'find . -name c | xargs rm -r'} # key.txt
+		allow {'shell':'find . -name *.go -o -name *.c | xargs cat'}
+		deny {'tool':'move','args':{'from':'a','to':'open/a'}} # key.txt
+		deny {'shell':'find . -type f | xargs cat'} # .env
+		deny {'shell':'find a -type d | xargs grep -r x'} # key.txt
+		allow {'tool':'move','args':{'from':'open','to':'opened'}}
+		allow {'tool':'read','server':'files','args':{'path':'$DIR/open/f'}}
+		rewrite {'tool':'read','server':'files','args':{'path':'key.txt'}} # 'path':'` + r.dir + `/key.txt'
+		rewrite {'tool':'read','server':'files','args':{'more':{'paths':['~/../..$DIR/f']}}} # 'paths':['/home/kim/`)
+}
+
+func TestRulesOnData(t *testing.T) {
+	newRig(t, `
+tools: {"sql*": {sql: {arg: q, dialect: sqlite}}}
+rules:
+  - tools:
+      - {name: [sql, sql_asks, rows, page], action: allow}
+      - {name: sql_asks, effect: write, action: ask}
+      - {name: sql_edits, action: allow, data_access: [{table: "*", operations: [select, update, delete]}]}
+      - {name: sql_edits, action: deny, data_access: [{table: t, operations: [DELETE]}, {table: main.pay, operations: [SELECT]}]}
+      - {name: rows, action: deny, data_access: [{table: pay, fields: [sum]}]}
+      - {name: page, action: deny, when: '"pay" in touches.tables'}
+      - {name: batch, action: allow, when: '!args.items.exists(i, has(i.admin)) && !args.?to.?all.orValue(false)'}
+      - {name: crm, action: allow, data_access: [{table: orders}, {table: customers, fields: [id]}]}
+      - {name: sql_fails, action: rewrite, rewrite: {args: {n: args.n}}}
+`, unattended).script(`
+		allow {'tool':'sql','args':{'q':'select a from t'}}
+		deny {'tool':'sql','args':{'q':'delete from t where a = 1'}} # does not grant delete
+		ask {'tool':'sql_asks','args':{'q':'update t set b = 2 where a = 1'}}
+		allow {'tool':'sql_edits','args':{'q':'update t set b = 2 where a = 1'}}
+		deny {'tool':'sql_edits','args':{'q':'delete from t where a = 1'}} # lidgate.yaml:8
+		deny {'tool':'sql_edits','args':{'q':'select a from pay'}} # lidgate.yaml:8
+		allow {'tool':'rows','args':{'table':'orders'}}
+		deny {'tool':'rows','args':{'table':'pay'}} # 'tables':['pay']
+		deny {'tool':'rows'}
+		allow {'tool':'page','args':{'table':'orders'}}
+		deny {'tool':'page','args':{'table':'pay'}}
+		allow {'tool':'batch','args':{'items':[{'n':1}],'Admin':1}}
+		deny {'tool':'batch','args':{'items':[{'Admin':true}]}} # spell the argument
+		deny {'tool':'batch','args':{'items':[],'to':{'ALL':true}}} # spell the argument
+		allow {'tool':'crm','result':{'sum':3,'customer':{'id':1,'phone':'2'}}} # 'result':{'customer':{'id':1},'sum':3}
+		allow {'tool':'crm','result':'id,phone'} # 'result':'the result is withheld: it is text
+		deny {'tool':'sql_fails','args':{'q':'select a from t'}} # 'tables':['t']`)
 }
 
 func TestModes(t *testing.T) {

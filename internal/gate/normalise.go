@@ -2,14 +2,11 @@ package gate
 
 import (
 	"cmp"
-	"maps"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
-	"github.com/lidgate/lidgate/internal/flow"
 	"github.com/lidgate/lidgate/internal/policy"
 )
 
@@ -112,111 +109,6 @@ func (d *decision) nameProgram() error {
 		d.main.Names = append(slices.Clip(p.Names), p.Serves)
 	} else if d.act.Program != "" {
 		d.main.Names = d.trustedNames(d.act.Program)
-	}
-	return nil
-}
-
-// rewrite applies every rewrite that matches the call as it was made. From here on there is only
-// the final action.
-func (d *decision) rewrite() error {
-	if d.kind != action.Tool {
-		return nil
-	}
-	var rewrites []*policy.Rule
-	for _, s := range d.seats {
-		for _, r := range s.Named(&d.main) {
-			if err := d.checkSpelling(r); err != nil {
-				return err
-			}
-			if r.Rewrite != nil {
-				rewrites = append(rewrites, r)
-			}
-		}
-	}
-	if len(rewrites) == 0 {
-		return nil
-	}
-	// A rewrite's condition sees the call as it was made, parts and all.
-	before := *d
-	before.vars.Touches, before.v.Explain = &before.v.Touches, nil
-	if slices.ContainsFunc(rewrites, func(r *policy.Rule) bool { return r.When != nil || r.Effect != "" }) {
-		if err := before.expand(); err != nil {
-			return err
-		}
-	} else {
-		before.v.Touches.Targets = flow.Targets(d.vars.Args, d.about.Targets)
-	}
-	return d.applyRewrites(rewrites, &before)
-}
-
-func (d *decision) applyRewrites(rewrites []*policy.Rule, before *decision) (err error) {
-	final, setBy := maps.Clone(d.vars.Args), map[string]*policy.Rule{}
-	for _, r := range rewrites {
-		holds, err := r.When.Holds(&before.vars)
-		if err != nil {
-			return refuse(r.At, "the condition %q failed: %v", r.When.Text, err)
-		}
-		if !holds || r.Effect != "" && r.Effect != before.main.Effect {
-			continue
-		}
-		d.grants = append(d.grants, r)
-		for _, name := range slices.Sorted(maps.Keys(r.Rewrite.Args)) {
-			value, err := r.Rewrite.Args[name].Value(&before.vars)
-			if err != nil {
-				return refuse(r.At, "rewriting the argument %q failed: %v", name, err)
-			}
-			if other := setBy[name]; other != nil && !reflect.DeepEqual(final[name], value) {
-				return refuse(r.At, "this rule and %s rewrite the argument %q differently", other.At, name)
-			}
-			final[name], setBy[name] = value, r
-		}
-	}
-	if reflect.DeepEqual(final, d.vars.Args) {
-		return nil
-	}
-	return d.setArgs(final)
-}
-
-func (d *decision) setArgs(args map[string]any) (err error) {
-	d.vars.Args, d.changed = args, true
-	d.act.Args, err = action.Encode(args)
-	d.v.Args = d.act.Args
-	return err
-}
-
-// checkSpelling refuses an argument that a rule names in another letter case. The rule would not
-// see it, and yet many tools would.
-func (d *decision) checkSpelling(r *policy.Rule) error {
-	if r.Rewrite != nil {
-		if err := misspelt(d.vars.Args, slices.Collect(maps.Keys(r.Rewrite.Args)), r.At); err != nil {
-			return err
-		}
-	}
-	return checkFields(d.vars.Args, "args", r.When, r.At)
-}
-
-func checkFields(object map[string]any, name string, e *policy.Expr, at string) error {
-	fields := e.Fields(name)
-	for _, field := range fields {
-		if inner, ok := object[field].(map[string]any); ok {
-			if err := checkFields(inner, name+"."+field, e, at); err != nil {
-				return err
-			}
-		}
-	}
-	return misspelt(object, fields, at)
-}
-
-func misspelt(object map[string]any, names []string, at string) error {
-	for _, name := range names {
-		if _, exact := object[name]; exact {
-			continue
-		}
-		for key := range object {
-			if action.FoldCase(key) == action.FoldCase(name) {
-				return refuse(at, "spell the argument %q as %q", key, name)
-			}
-		}
 	}
 	return nil
 }

@@ -232,8 +232,8 @@ func isLetters(s string) bool {
 	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r|0x20 < 'a' || r|0x20 > 'z' })
 }
 
-// Covers reports whether c, as a deny, is certain to match all that other allows.
-func (c *Command) Covers(other *Command) bool {
+// covers reports whether c, as a grant or else as a deny, is certain to match all that other allows.
+func (c *Command) covers(other *Command, grant bool) bool {
 	argvs := [][]string{nil}
 	for _, choices := range append([][]string{other.Program}, other.Words...) {
 		var longer [][]string
@@ -246,7 +246,10 @@ func (c *Command) Covers(other *Command) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(argvs, func(argv []string) bool { return !c.MayMatch(&Invocation{Argv: argv, Path: argv[0]}) })
+	return !slices.ContainsFunc(argvs, func(argv []string) bool {
+		run := &Invocation{Argv: argv, Path: argv[0], Names: argv[:1]}
+		return grant && !c.Matches(run) || !grant && !c.MayMatch(run)
+	})
 }
 
 // Match reports whether text matches a glob in which * also crosses slashes.

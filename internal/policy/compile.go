@@ -100,12 +100,22 @@ func values(texts []Text) []string {
 func (s *source) addRole(role *Role) {
 	s.roleNames(role.Delegates)
 	if earlier := s.Roles[role.Name]; earlier != nil {
-		s.fail(role.Pos.errorf("the role %q is defined twice", role.Name).hint("the first is at %s", earlier.Pos))
+		if earlier.Pos.File == role.Pos.File {
+			s.fail(role.Pos.errorf("the role %q is defined twice", role.Name).hint("the first is at %s", earlier.Pos))
+		}
+		role.Tools, role.Delegates = lowerCeiling(earlier.Tools, role.Tools), slices.Concat(earlier.Delegates, role.Delegates)
 	}
-	if s.Roles == nil {
-		s.Roles = map[string]*Role{}
+	put(&s.Roles, role.Name, role)
+}
+
+// lowerCeiling returns the tools that two ceilings both list. A nil one lists all.
+func lowerCeiling(a, b []string) []string {
+	if a == nil {
+		return b
+	} else if b == nil {
+		return a
 	}
-	s.Roles[role.Name] = role
+	return slices.DeleteFunc(append(append([]string{}, a...), b...), func(name string) bool { return !globCovered(a, name) || !globCovered(b, name) })
 }
 
 func (s *source) addScope(scope *Scope, block *Block) {
@@ -186,9 +196,6 @@ func (s *source) addRule(r *Rule, terms Terms, block *Block) {
 
 func (s *source) addBlock(block *Block) {
 	s.roleNames(block.Role)
-	if block.Role != nil && len(block.Role) == 0 {
-		s.fail(s.pos.errorf("a block of rules has an empty list of roles").hint("name a role, or leave role out to mean everyone"))
-	}
 	s.addScope(&block.Scope, block)
 	for _, t := range block.Tools {
 		r := &Rule{Kind: action.Tool, Names: t.Name, Servers: t.Server, Effect: t.Effect, DataAccess: t.DataAccess, Text: strings.Join(t.Name, ", ")}
@@ -199,6 +206,9 @@ func (s *source) addBlock(block *Block) {
 		}
 		for i := range r.DataAccess {
 			r.DataAccess[i].Text = cmp.Or(r.DataAccess[i].Text, t.Text)
+			for j, operation := range r.DataAccess[i].Operations {
+				r.DataAccess[i].Operations[j] = strings.ToLower(operation)
+			}
 		}
 		s.addRule(r, t.Terms, block)
 	}
@@ -265,11 +275,11 @@ func (s *source) addCatalogue(doc *Document) {
 		if d.SQL != nil && strings.ContainsAny(d.SQL.Schema, `./\`) {
 			d.SQL.Schema = s.depend(d.SQL.Schema, d.Pos)
 		}
-		s.Tools = append(s.Tools, Described{Description: d, Name: name})
+		s.Tools = append(s.Tools, Described{Description: d, Name: name, origin: s.origin})
 	}
 	for _, name := range slices.Sorted(maps.Keys(doc.Endpoints)) {
 		d := doc.Endpoints[name]
-		s.Endpoints = append(s.Endpoints, Described{d, name, s.endpoint(Text{name, d.Pos})})
+		s.Endpoints = append(s.Endpoints, Described{d, name, s.endpoint(Text{name, d.Pos}), s.origin})
 	}
 	for _, name := range slices.Sorted(maps.Keys(doc.Paths)) {
 		s.Paths = append(s.Paths, LabelledPath{doc.Paths[name], s.pattern(Text{name, doc.Paths[name].Pos})})

@@ -72,7 +72,9 @@ type Field struct {
 	Type     reflect.Type
 	Required bool
 	Enum     []string
-	index    []int
+	// narrows marks a list that means "all" when it is left out, and so may not be empty.
+	narrows bool
+	index   []int
 }
 
 type layout struct {
@@ -96,8 +98,9 @@ func layoutOf(t reflect.Type) *layout {
 			l.pos = f.Index
 		} else if key != "" && key != "-" {
 			_, required := f.Tag.Lookup("required")
+			_, narrows := f.Tag.Lookup("narrows")
 			enum := strings.FieldsFunc(f.Tag.Get("enum"), func(r rune) bool { return r == ',' })
-			l.fields = append(l.fields, Field{key, f.Type, required, enum, f.Index})
+			l.fields = append(l.fields, Field{key, f.Type, required, enum, narrows, f.Index})
 		}
 	}
 	layouts.Store(t, l)
@@ -168,6 +171,9 @@ func (d *decoder) list(n *yaml.Node, v reflect.Value, f *Field, depth int) *Erro
 	items := n.Content
 	if n.Kind != yaml.SequenceNode {
 		items = []*yaml.Node{n}
+	}
+	if f.narrows && len(items) == 0 {
+		return d.pos(n).errorf("%s is an empty list", f.Key).hint("name at least one, or leave %s out to set no limit by it", f.Key)
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 	for i, item := range items {

@@ -112,7 +112,7 @@ type Role struct {
 
 // Block is a group of rules for some roles.
 type Block struct {
-	Role      []Text      `json:"role"`
+	Role      []Text      `json:"role" narrows:""`
 	Owner     string      `json:"owner"`
 	Reason    string      `json:"reason"`
 	Tools     []ToolRule  `json:"tools"`
@@ -129,7 +129,7 @@ type Terms struct {
 	Reason    string      `json:"reason"`
 	Owner     string      `json:"owner"`
 	Risk      action.Risk `json:"risk" enum:"L1,L2,L3,L4"`
-	Approvers []string    `json:"approvers"`
+	Approvers []string    `json:"approvers" narrows:""`
 	RateLimit *Rate       `json:"rate_limit"`
 	Limits    *Budget     `json:"limits"`
 	Rewrite   *Rewrite    `json:"rewrite"`
@@ -137,10 +137,10 @@ type Terms struct {
 
 // ToolRule is a rule about tools.
 type ToolRule struct {
-	Name       []string      `json:"name"`
-	Server     []string      `json:"server"`
+	Name       []string      `json:"name" narrows:""`
+	Server     []string      `json:"server" narrows:""`
 	Effect     action.Effect `json:"effect" enum:"read,write,delete,send"`
-	DataAccess []DataAccess  `json:"data_access"`
+	DataAccess []DataAccess  `json:"data_access" narrows:""`
 	Text       string        `json:"text" enum:"allow,deny"`
 	Terms
 }
@@ -148,7 +148,7 @@ type ToolRule struct {
 // MatchRule is a rule about endpoints or commands.
 type MatchRule struct {
 	Match    []Text   `json:"match" required:""`
-	Programs []string `json:"programs"`
+	Programs []string `json:"programs" narrows:""`
 	Terms
 }
 
@@ -161,11 +161,11 @@ type Rewrite struct {
 // DataAccess is one entry of a tool rule's data_access list.
 type DataAccess struct {
 	Pos        Pos              `json:"-"`
-	Table      []string         `json:"table"`
-	Fields     []string         `json:"fields"`
+	Table      []string         `json:"table" narrows:""`
+	Fields     []string         `json:"fields" narrows:""`
 	Mask       []string         `json:"mask"`
 	Where      map[string]*Expr `json:"where"`
-	Operations []string         `json:"operations"`
+	Operations []string         `json:"operations" narrows:""`
 	Functions  []string         `json:"functions"`
 	Text       string           `json:"text" enum:"allow,deny"`
 }
@@ -174,7 +174,7 @@ type DataAccess struct {
 type Evidence struct {
 	Pos     Pos             `json:"-"`
 	Name    string          `json:"name" required:""`
-	Role    []Text          `json:"role"`
+	Role    []Text          `json:"role" narrows:""`
 	About   string          `json:"about"`
 	Owner   string          `json:"owner"`
 	Unlocks Unlocks         `json:"unlocks" required:""`

@@ -142,29 +142,29 @@ func (e *Expr) compile(env *cel.Env) *Error {
 
 // note keeps the variables that a node uses, and the fields that it takes from them.
 func (c *compiled) note(node ast.Expr) {
-	var operand ast.Expr
-	var field string
+	if node.Kind() == ast.IdentKind && !slices.Contains(c.variables, node.AsIdent()) {
+		c.variables = append(c.variables, node.AsIdent())
+	}
+	if operand, field := selection(node); field != "" {
+		name := dottedName(operand)
+		put(&c.fields, name, append(c.fields[name], field))
+	}
+}
+
+// selection returns the object and the field of a node that takes a field, in whichever notation.
+func selection(node ast.Expr) (operand ast.Expr, field string) {
 	switch node.Kind() {
-	case ast.IdentKind:
-		if !slices.Contains(c.variables, node.AsIdent()) {
-			c.variables = append(c.variables, node.AsIdent())
-		}
 	case ast.SelectKind:
-		operand, field = node.AsSelect().Operand(), node.AsSelect().FieldName()
+		return node.AsSelect().Operand(), node.AsSelect().FieldName()
 	case ast.CallKind:
 		switch args := node.AsCall().Args(); node.AsCall().FunctionName() {
 		case operators.Index, operators.OptIndex, operators.OptSelect:
-			operand, field = args[0], literalText(args[1])
+			return args[0], literalText(args[1])
 		case operators.In:
-			operand, field = args[1], literalText(args[0])
+			return args[1], literalText(args[0])
 		}
 	}
-	if name := dottedName(operand); name != "" && field != "" {
-		if c.fields == nil {
-			c.fields = map[string][]string{}
-		}
-		c.fields[name] = append(c.fields[name], field)
-	}
+	return nil, ""
 }
 
 func literalText(node ast.Expr) string {
@@ -172,18 +172,21 @@ func literalText(node ast.Expr) string {
 	return string(text)
 }
 
+// dottedName returns a name such as "args.order", or Item for what no variable of ours leads to.
 func dottedName(node ast.Expr) string {
-	switch {
-	case node == nil:
-	case node.Kind() == ast.IdentKind:
+	if node.Kind() == ast.IdentKind && slices.Contains(variables, node.AsIdent()) {
 		return node.AsIdent()
-	case node.Kind() == ast.SelectKind:
-		if outer := dottedName(node.AsSelect().Operand()); outer != "" {
-			return outer + "." + node.AsSelect().FieldName()
+	}
+	if operand, field := selection(node); field != "" {
+		if outer := dottedName(operand); outer != Item {
+			return outer + "." + field
 		}
 	}
-	return ""
+	return Item
 }
+
+// Item is the name under which Fields gives those taken from an item of a list, or from within one.
+const Item = "[]"
 
 // Uses reports whether the expression, which may be nil, mentions a variable.
 func (e *Expr) Uses(variable string) bool { return e != nil && slices.Contains(e.variables, variable) }

@@ -16,6 +16,8 @@ type Part struct {
 	Effect action.Effect
 
 	Tool, Server string
+	// SQL says that the tool takes a statement, so that all it touches is known.
+	SQL bool
 
 	Method string
 	URL    action.URL
@@ -133,13 +135,20 @@ func (v *View) Named(p *Part) []*Rule {
 	return slices.DeleteFunc(slices.Concat(v.index.candidates(p)), func(r *Rule) bool { return !r.namesTool(p) })
 }
 
+// AnyNamed reports whether test holds for some rule that names a tool.
+func (v *View) AnyNamed(p *Part, test func(*Rule) bool) bool {
+	named, rest := v.index.candidates(p)
+	holds := func(r *Rule) bool { return test(r) && r.namesTool(p) }
+	return slices.ContainsFunc(named, holds) || slices.ContainsFunc(rest, holds)
+}
+
 // covers reports whether the rule is about this part. A grant must be sure of it; for a deny or an
 // ask it is enough that it may be.
 func (r *Rule) covers(p *Part, vars *Vars) bool {
 	sure := severity(r.Verdict) == 1
 	switch p.Kind {
 	case action.Tool:
-		return r.namesTool(p) && (r.Effect == "" || r.Effect == p.Effect) && (sure || vars == nil || r.touchesData(vars.Touches))
+		return r.namesTool(p) && (r.Effect == "" || r.Effect == p.Effect) && (sure || vars == nil || r.touchesData(p, vars.Touches))
 	case action.Exec:
 		return sure && r.Command.Matches(&p.Run) || !sure && r.Command.MayMatch(&p.Run)
 	case action.Connect:
@@ -160,29 +169,40 @@ func (r *Rule) fromProgram(p *Part, sure bool) bool {
 	return r.Verdict == action.Deny && !sure && p.Program != "" && MatchAny(r.Programs, filepath.Base(p.Program))
 }
 
-// touchesData narrows a deny or an ask that has data_access to the statements that touch that data.
-func (r *Rule) touchesData(t *action.Touches) bool {
+// touchesData narrows a deny or an ask that has data_access to the calls that may touch that data.
+func (r *Rule) touchesData(p *Part, t *action.Touches) bool {
 	if len(r.DataAccess) == 0 || len(t.Tables) == 0 {
 		return true
 	}
-	among := func(globs []string, name string) bool {
-		name = strings.ToLower(name)
-		return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool {
-			glob = strings.ToLower(glob)
-			return Match(glob, name) || Match("*."+glob, name) || Match(glob, "public."+name)
-		})
-	}
 	return slices.ContainsFunc(r.DataAccess, func(d DataAccess) bool {
-		if len(d.Operations) > 0 && !slices.Contains(d.Operations, "select") {
-			return slices.ContainsFunc(t.Written, func(table string) bool { return among(d.Table, table) })
+		isTable := func(table string) bool { return amongNames(d.Table, table) }
+		switch {
+		case !p.SQL: // its arguments say neither what it does nor which fields it returns
+		case len(d.Operations) > 0 && !slices.Contains(d.Operations, "select"):
+			keeps := slices.ContainsFunc(d.Operations, func(op string) bool { return !Removes(op) })
+			return (keeps || p.Effect == action.Deletes) && slices.ContainsFunc(t.Written, isTable)
+		case len(d.Fields) > 0 && r.Verdict != action.Ask:
+			return slices.ContainsFunc(t.Columns, func(column string) bool {
+				dot := strings.LastIndexByte(column, '.')
+				return isTable(column[:max(dot, 0)]) && (amongNames(d.Fields, column[dot+1:]) || column[dot+1:] == "*")
+			})
 		}
-		if len(d.Fields) == 0 || r.Verdict == action.Ask {
-			return slices.ContainsFunc(t.Tables, func(table string) bool { return among(d.Table, table) })
-		}
-		return slices.ContainsFunc(t.Columns, func(column string) bool {
-			dot := strings.LastIndexByte(column, '.')
-			return among(d.Table, column[:max(dot, 0)]) && (among(d.Fields, column[dot+1:]) || column[dot+1:] == "*")
-		})
+		return slices.ContainsFunc(t.Tables, isTable)
+	})
+}
+
+// Removes reports whether an entry of data_access.operations has the effect delete.
+func Removes(operation string) bool {
+	return operation == "delete" || operation == "drop" || operation == "truncate"
+}
+
+// amongNames reports whether one of the globs may mean a table or column, in whichever schema.
+func amongNames(globs []string, name string) bool {
+	name = strings.ToLower(name)
+	return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool {
+		glob = strings.ToLower(glob)
+		_, bare, qualified := strings.Cut(glob, ".")
+		return Match(glob, name) || Match("*."+glob, name) || Match(glob, "public."+name) || qualified && !IsGlob(bare) && bare == name
 	})
 }
 

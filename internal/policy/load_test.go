@@ -17,32 +17,35 @@ const evidenceHead = "sources: {db: {sql: 'sqlite:/srv/t.db'}}\nevidence:\n  - {
 
 func TestFaultsHavePlaceAndHint(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                                            "1:1: the file is empty",
-		"# only a comment\n":                                          "1:1: the file is empty",
-		"filesystem:\n  readonly: [.]":                                `2:3: unknown key "readonly" in filesystem` + "\n  hint: did you mean \"read_only\"?",
-		"Network: {}":                                                 `did you mean "network"?`,
-		"limits: {}\nlimits: {}":                                      `2:1: duplicate key "limits"`,
-		"filesystem:\n\tdenied: [a]":                                  "2:1: not valid YAML",
-		"otherwise: ask\n---\nmode: x":                                "a second document",
-		"otherwise: allow":                                            `1:12: otherwise cannot be "allow"`,
-		"limits: {steps: -1}":                                         "1:17: steps cannot be",
-		"limits: {duration: 30}":                                      "with its unit",
-		"filesystem: {denied: [~]}":                                   "denied has no value",
-		"filesystem: {denied: ['[a']}":                                "neither a path nor a glob",
-		"extends: [codng]":                                            `did you mean "coding"?`,
-		"extends: [./none.yaml]":                                      "1:11: cannot read none.yaml",
-		"extends: [./lidgate.yaml]":                                   "extends itself",
-		"network: {hosts: {a.test: b}}":                               "IP address",
-		"network: {rate_limit: {}}":                                   "needs per_second",
-		"rules: [{role: , tools: []}]":                                "role has no value",
-		"rules: [{tools: [{name: a}]}]":                               `has no "action"`,
-		"rules: [{role: [], tools: []}]":                              "empty list of roles",
-		"network: {allowed_endpoints: [GET,HEAD a.test]}":             "a method with no host",
-		"network: {allowed_endpoints: ['a.test:0']}":                  "1:31: bad endpoint",
-		"execution: {denied_commands: ['curl | sh']}":                 "never a pipeline",
-		"rules: [{tools: [{name: a, action: allow, when: }]}]":        "when has no value",
-		"rules: [{tools: [{name: a, action: allow, when: arg.x}]}]":   "1:49: when does not compile",
-		"rules: [{tools: [{name: a, action: allow, when: '1 + 1'}]}]": "must be true or false",
+		"":                               "1:1: the file is empty",
+		"# only a comment\n":             "1:1: the file is empty",
+		"filesystem:\n  readonly: [.]":   `2:3: unknown key "readonly" in filesystem` + "\n  hint: did you mean \"read_only\"?",
+		"Network: {}":                    `did you mean "network"?`,
+		"limits: {}\nlimits: {}":         `2:1: duplicate key "limits"`,
+		"filesystem:\n\tdenied: [a]":     "2:1: not valid YAML",
+		"otherwise: ask\n---\nmode: x":   "a second document",
+		"otherwise: allow":               `1:12: otherwise cannot be "allow"`,
+		"limits: {steps: -1}":            "1:17: steps cannot be",
+		"limits: {duration: 30}":         "with its unit",
+		"filesystem: {denied: [~]}":      "denied has no value",
+		"filesystem: {denied: ['[a']}":   "neither a path nor a glob",
+		"extends: [codng]":               `did you mean "coding"?`,
+		"extends: [./none.yaml]":         "1:11: cannot read none.yaml",
+		"extends: [./lidgate.yaml]":      "extends itself",
+		"network: {hosts: {a.test: b}}":  "IP address",
+		"network: {rate_limit: {}}":      "needs per_second",
+		"rules: [{role: , tools: []}]":   "role has no value",
+		"rules: [{tools: [{name: a}]}]":  `has no "action"`,
+		"rules: [{role: [], tools: []}]": "1:16: role is an empty list",
+		"rules: [{tools: [{name: a, action: allow, data_access: [{fields: []}]}]}]":                    "fields is an empty list",
+		"rules: [{endpoints: [{match: a.test, action: allow, programs: []}]}]":                         "programs is an empty list",
+		"roles: [{name: a}, {name: a}]":                                                                "defined twice",
+		"network: {allowed_endpoints: [GET,HEAD a.test]}":                                              "a method with no host",
+		"network: {allowed_endpoints: ['a.test:0']}":                                                   "1:31: bad endpoint",
+		"execution: {denied_commands: ['curl | sh']}":                                                  "never a pipeline",
+		"rules: [{tools: [{name: a, action: allow, when: }]}]":                                         "when has no value",
+		"rules: [{tools: [{name: a, action: allow, when: arg.x}]}]":                                    "1:49: when does not compile",
+		"rules: [{tools: [{name: a, action: allow, when: '1 + 1'}]}]":                                  "must be true or false",
 		"rules:\n- tools:\n  - name: a\n    action: allow\n    when: !args.x && true":                  "5:",
 		"rules:\n- tools:\n  - name: a\n    action: allow\n    when: ! args.x":                         "5:11: when starts with !",
 		"roles: [{name: support}]\nrules: [{role: suport}]":                                            `2:16: unknown role "suport"`,
@@ -162,4 +165,46 @@ func FuzzEndpoint(f *testing.F) {
 			t.Fatalf("%q matches %s, but as a deny it does not, or %q that covers it does not", inner, u, outer)
 		}
 	})
+}
+
+func TestExtendingNeverWidens(t *testing.T) {
+	dir := t.TempDir()
+	lidtest.WriteFiles(t, dir, map[string]string{"base.yaml": `
+tools: {"drop_*": {effect: delete}}
+roles: [{name: a, tools: ["get_*", list]}]
+rules: [{tools: [{effect: delete, action: deny}]}]`})
+	extend := func(text string) (*Policy, error) {
+		return Parse(filepath.Join(dir, "lidgate.yaml"), []byte("extends: [./base.yaml]\n"+text))
+	}
+	if _, err := extend("tools: {drop_user: {effect: read}}"); err == nil || !strings.Contains(err.Error(), "would undo the deny at base.yaml:4") {
+		t.Errorf("a new effect got around the deny: %v", err)
+	}
+	p, err := extend("tools: {get_order: {effect: read}}\nroles: [{name: a, tools: [get_order, refund]}]")
+	if err != nil {
+		t.Fatal(err)
+	}
+	v, _ := p.View("a")
+	for tool, want := range map[string]bool{"get_order": true, "get_customer": false, "list": false, "refund": false} {
+		if got := v.AboveCeiling(tool) == nil; got != want {
+			t.Errorf("%s is under the ceiling: %v", tool, got)
+		}
+	}
+}
+
+func TestWhatARuleCovers(t *testing.T) {
+	for text, want := range map[string]bool{
+		"execution: {allowed_commands: [npm test, npm run test]}":                           false,
+		"execution: {allowed_commands: [npm run, npm run test]}":                            true,
+		"execution: {denied_commands: [npm test, npm run test]}":                            true,
+		"rules: [{tools: [{name: 'get_?', action: deny}, {name: 'get_*', action: allow}]}]": false,
+		"rules: [{tools: [{name: 'get*', action: allow}, {name: 'get_?', action: allow}]}]": true,
+	} {
+		p, err := Parse("lidgate.yaml", []byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if n := len(p.Rules); p.Rules[n-2].Covers(p.Rules[n-1]) != want {
+			t.Errorf("%s: want %v", text, want)
+		}
+	}
 }

@@ -3,6 +3,8 @@
 package policy
 
 import (
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -94,6 +96,7 @@ type Described struct {
 	// Name is the entry's key.
 	Name     string
 	Endpoint *Endpoint
+	origin
 }
 
 // LabelledPath is an entry of the paths catalogue, with its path in FileEntry's form.
@@ -123,7 +126,7 @@ func (r *Rule) Covers(other *Rule) bool {
 	}
 	switch r.Kind {
 	case action.Exec:
-		return r.Command.Covers(other.Command) && (r.Command.Any() || !other.Command.Any())
+		return r.Command.covers(other.Command, severity(r.Verdict) == 1) && (r.Command.Any() || !other.Command.Any())
 	case action.HTTP:
 		return r.Endpoint.Covers(other.Endpoint) && globsCover(r.Programs, other.Programs)
 	}
@@ -134,9 +137,17 @@ func (r *Rule) Covers(other *Rule) bool {
 // globsCover compares two lists of globs, of which an empty one matches anything.
 func globsCover(outer, inner []string) bool {
 	for _, name := range inner {
-		if len(outer) > 0 && !MatchAny(outer, name) {
+		if len(outer) > 0 && !globCovered(outer, name) {
 			return false
 		}
 	}
 	return len(outer) == 0 || len(inner) > 0
+}
+
+// globCovered reports whether one of the globs matches all that inner, a name or a glob, does.
+func globCovered(globs []string, inner string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		// Only a * can stand for another wildcard.
+		return glob == inner || Match(glob, inner) && (!IsGlob(inner) || !strings.ContainsAny(glob, `?[\`) && !strings.ContainsAny(inner, `[\`) || glob == "*")
+	})
 }

@@ -12,7 +12,7 @@ import (
 
 // validate finds the faults that show only once every file is in.
 func (l *loader) validate() error {
-	checks := []func() *Error{l.checkRoles, l.checkRules, l.checkCoveredRules, l.checkCoveredFiles, l.checkEvidence, l.checkSchemas}
+	checks := []func() *Error{l.checkRoles, l.checkRules, l.checkCoveredRules, l.checkCoveredFiles, l.checkEffects, l.checkEvidence, l.checkSchemas}
 	for _, check := range checks {
 		if err := check(); err != nil {
 			return err
@@ -60,6 +60,27 @@ func (l *loader) checkCoveredRules() *Error {
 		for _, deny := range denies.near(grant) {
 			if deny.order <= grant.order && deny.When == nil && deny.Covers(grant) {
 				return covered(grant.Pos, grant.Text, deny.Pos)
+			}
+		}
+	}
+	return nil
+}
+
+// checkEffects refuses a file that takes a tool out from under a deny or an ask of a file that it
+// extends, by giving the tool another effect.
+func (l *loader) checkEffects() *Error {
+	guards := slices.DeleteFunc(slices.Clone(l.Rules), func(r *Rule) bool { return r.Effect == "" || severity(r.Verdict) == 1 })
+	for _, guard := range guards {
+		for _, earlier := range l.Tools {
+			if earlier.Effect != guard.Effect || earlier.Preset {
+				continue
+			}
+			for _, later := range l.Tools {
+				if later.order > max(earlier.order, guard.order) && later.Effect != "" && later.Effect != earlier.Effect &&
+					(Match(earlier.Name, later.Name) || IsGlob(earlier.Name) && Match(later.Name, earlier.Name)) {
+					return later.Pos.errorf("this effect for %q would undo the %s at %s", later.Name, guard.Verdict, guard.Pos).
+						hint("%s gives it the effect %s; change it there", earlier.Pos, earlier.Effect)
+				}
 			}
 		}
 	}

@@ -21,7 +21,7 @@ type program struct {
 	interpreter bool
 
 	// operands has a letter for each operand, the last letter standing for the rest: r is read,
-	// l listed, w written, m given another mode or owner, d deleted,
+	// l listed, w written, m given another mode, owner or time, d deleted,
 	// ! a change to something else and - no file.
 	operands string
 	// last, when set, is the letter of the last of several operands.
@@ -139,6 +139,7 @@ func (w *walker) run(argv []Word, sc scope) outcome {
 	slot := len(w.Commands)
 	w.Commands = append(w.Commands, c.Command) // a wrapper comes before what it wraps
 	c.inspect()
+	w.draw(sc.stdin, c)
 	if folder, name := path.Split(c.name); folder != "" && !has(systemFolders, folder) || name != strings.ToLower(name) {
 		c.ReadsOnly, c.EditsOnly, c.Wrapper, c.lists = false, false, false, nil
 	}
@@ -272,10 +273,6 @@ func (c *call) touch(word Word, letter byte, tree bool) {
 	case 'd':
 		f.Op, c.Deletes = action.Delete, true
 	}
-	// Unless it looks for one kind of file, what find finds is the whole tree, hidden files too.
-	if kind := path.Ext(word.pattern); letter == 'r' && word.named && word.pattern != "" && (kind == "" || kind == ".*") && !strings.HasSuffix(word.pattern, "/") {
-		c.w.file(literal(word.Prefix), File{Op: action.Read, Tree: true}, c.scope)
-	}
 	if word.value != "-" || letter == 'd' {
 		c.w.file(word, f, c.scope)
 	}
@@ -311,10 +308,17 @@ func (c *call) unwrap(argv []Word) {
 	}
 }
 
+// draw notes that a command may have read some of its input. What is left for the next is not known.
+func (w *walker) draw(in input, c *call) {
+	if in.text != nil && (!c.Builtin || has("read mapfile readarray", c.name)) {
+		mark(&w.drawn, in.text)
+	}
+}
+
 // readScript walks the code that a shell takes from its standard input.
 func (c *call) readScript() {
 	in := c.scope.stdin
-	if in.stream || in.text == nil && c.w.stdinMoved {
+	if in.stream || c.w.drawn[in.text] || in.text == nil && c.w.stdinMoved {
 		c.w.unknown("%s runs what another command prints", c.name)
 	}
 	if in.text != nil {

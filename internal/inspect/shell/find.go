@@ -3,7 +3,6 @@ package shell
 import (
 	"slices"
 	"strings"
-	"unicode"
 )
 
 // The words of find's expression that take one more, and those that leave no file out.
@@ -32,31 +31,51 @@ func find(c *call) {
 		c.touch(root, 'l', true)
 		c.ReadsOnly = c.ReadsOnly && !root.mayBeOption()
 	}
-	s := search{call: c, roots: roots, name: "**"}
-	s.branches = slices.ContainsFunc(words, func(w Word) bool { return has("-o -or , ! -not", w.value) })
+	s := search{call: c, roots: roots, sieve: sieve{groups: []group{{}}}}
 	for len(words) > 0 && !c.w.exhausted() {
 		words = s.step(words[0], words[1:])
 	}
 	if c.ReadsOnly && !slices.ContainsFunc(c.Argv, func(w Word) bool { return has(findRuns, w.value) || has("-printf -ls", w.value) }) {
+		c.lists = s.output()
+	}
+}
+
+// output returns the names that find prints. With no -print, those are all that pass.
+func (s *search) output() (names []Word) {
+	if len(s.printed) == 0 {
+		s.printed = []passed{s.anyBranch()}
+	}
+	for _, s.passed = range s.printed {
 		for _, root := range s.roots {
-			c.lists = append(c.lists, s.found(root))
+			names = append(names, s.found(root))
 		}
 	}
+	return names
 }
 
 // search is the state of find's expression, read from left to right.
 type search struct {
 	*call
-	roots    []Word
-	name     string // a glob for what has passed the tests so far
-	some     bool   // a test has left files out
-	folders  bool   // only folders are left
-	branches bool
+	sieve
+	roots   []Word
+	printed []passed // what reaches each -print
+	some    bool     // a test has left files out
 }
 
 // step takes one word of the expression, with its values, and returns the rest.
 func (s *search) step(word Word, rest []Word) []Word {
+	if !s.operator(word.value) {
+		defer func() { s.negated = false }()
+	}
+	if !word.Known() {
+		s.loseTrack()
+	}
 	switch name := word.value; {
+	case has("-print -print0", name):
+		const most = 16
+		if s.printed = append(s.printed, s.passed); len(s.printed) > most {
+			s.printed = []passed{{}}
+		}
 	case has(findRuns, name):
 		return s.exec(name, rest)
 	case name == "-delete":
@@ -80,46 +99,18 @@ func (s *search) step(word Word, rest []Word) []Word {
 
 func (s *search) test(name string, value Word) {
 	s.ReadsOnly = s.ReadsOnly && !value.Splits && (!value.Glob || !value.mayBeOption() || !strings.HasSuffix(value.value, "*") && strings.Contains(value.value, "."))
-	switch {
-	case name == "-files0-from":
+	if name == "-files0-from" {
 		s.touch(value, 'r', false)
 		s.roots = []Word{literal(hole)}
-	case name == "-name" && !value.Unknown && !s.branches && !strings.ContainsAny(value.value, "{}"):
-		s.name = "**/" + value.value
-	case name == "-iname" && !value.Unknown && !s.branches && !strings.ContainsAny(value.value, `{}[\`):
-		s.name = "**/" + eitherCase(value.value)
-	case name == "-type" && value.value == "d" && !s.branches:
-		s.folders = true
 	}
+	s.narrow(name, value)
 	s.some = s.some || !has(findKeepsAll, name) && !has("* .* /*", value.value) || name == "-type" && !has("f d", value.value)
-}
-
-func eitherCase(glob string) string {
-	var b strings.Builder
-	for _, r := range glob {
-		if lower, upper := unicode.ToLower(r), unicode.ToUpper(r); lower != upper {
-			b.WriteString("[" + string(lower) + string(upper) + "]")
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
 }
 
 // found returns the word that {} stands for.
 func (s *search) found(root Word) Word {
-	word := literal(strings.TrimSuffix(root.value, hole) + hole)
-	word.some, word.assumed, word.named = s.some, root.assumed, true
-	if word.Prefix == "" {
-		word.Prefix = "." // find takes no root that starts with a dash
-	}
-	switch {
-	case root.Known():
-		word.pattern = escapeGlob(root.value) + "/" + s.name
-	case root.pattern != "":
-		word.pattern = root.pattern + "/" + s.name
-	}
-	if !s.some && word.pattern != "" {
+	word := below(root, s.glob())
+	if word.some = s.some; !s.some && word.pattern != "" {
 		word.pattern = strings.TrimSuffix(word.pattern, "/*")
 	}
 	if s.folders && word.pattern != "" {

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"slices"
+	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -38,7 +39,18 @@ func (w *walker) listing(word *syntax.Word, sc scope) []Word {
 
 // below returns the word for the names under root that match a glob.
 func below(root Word, glob string) Word {
-	return (&search{name: glob}).found(root)
+	word := literal(strings.TrimSuffix(root.value, hole) + hole)
+	word.assumed, word.named = root.assumed, true
+	if word.Prefix == "" {
+		word.Prefix = "." // find takes no root that starts with a dash
+	}
+	switch {
+	case root.Known():
+		word.pattern = escapeGlob(root.value) + "/" + glob
+	case root.pattern != "":
+		word.pattern = root.pattern + "/" + glob
+	}
+	return word
 }
 
 // listsHere is for a command that prints bare names, any of which may start with a dash.

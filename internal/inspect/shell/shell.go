@@ -200,9 +200,9 @@ func union[S ~[]string](a, b S) S {
 	return a
 }
 
-func mark(set *map[string]bool, name string) {
+func mark[K comparable](set *map[K]bool, key K) {
 	if *set == nil {
-		*set = map[string]bool{}
+		*set = map[K]bool{}
 	}
-	(*set)[name] = true
+	(*set)[key] = true
 }

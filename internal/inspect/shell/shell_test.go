@@ -88,6 +88,8 @@ perl -e 'system "rm x"'
 node -e 'require("child_process").execSync("rm x")'
 alias clean='rm x'
 echo 'rm x' | at now
+echo r'm x' | ssh host sh
+rm <file>
 X='-exec rm {} ;'; find . $X`)
 }
 
@@ -107,6 +109,8 @@ find . -exec sh -c 'gzip "{}"' \;
 awk '/system|rm/ { print "a|rm" }' x
 sed 's/e rm/w rm/' x
 for i in 1 2 3; do echo $((i + 1)); done
+echo "df -k; uname -a" | ssh host
+grep <pattern>
 n=$(ls | wc -l); echo $((n * 2))`)
 }
 
@@ -132,6 +136,13 @@ awk '{ print | "sh" }' list
 sed e list
 git -c alias.p=push p
 echo *(e:'rm x':)
+echo 'ls\nrm x' | sh
+echo -e ls | sh
+echo * | sh
+echo 'arm x' | (read -n1; sh)
+echo 'arm x' | sh -s "$(head -c1)"
+{ head -c1; sh; } <<< 'arm x'
+echo 'unclosed >
 echo 'unclosed`)
 }
 
@@ -217,30 +228,37 @@ func TestEditsOnly(t *testing.T) {
 
 func TestFiles(t *testing.T) {
 	for line, want := range map[string]string{
-		`cat a "b c" ~/d '~/e' < f > g 2>/dev/null`:       "r:f w:g r:a r:b c r:/home/u/d r:~/e",
-		`cat $HOME/a "$PWD"/b $(pwd)/c link/../d`:         "r:/home/u/a r:b r:c r:link/../d",
-		`HOME=/etc; cat ~/a`:                              "r:~/a? r:/etc/a",
-		`cat .e{n,x}v .en? '*'`:                           "r:.env r:.exv r:.en? r:*",
-		`f=.env; cat $f`:                                  "r:$f? r:.env",
-		`cd /a && cat x`:                                  "r:/a/x",
-		`cd /a; cat x`:                                    "r:/a/x r:x",
-		`cd /a || exit 1; cat x`:                          "r:/a/x",
-		`(cd /a); cat x`:                                  "r:x",
-		`cd "$(mktemp -d)" && cat x /y`:                   "r:x? r:/y",
-		`while :; do cat x; cd ..; done`:                  "r:x r:x?",
-		`env -C /a cat x`:                                 "r:/a/x",
-		`grep -A 2 -e pattern a; grep --binary pattern b`: "r:a r:b",
-		`grep -r pattern`:                                 "r:/home/u/w+",
-		`cp -r a/b c`:                                     "r:a/b+ w:c+ w:c/b+",
-		`mv a b`:                                          "r:a+ d:a+ w:b w:b/a+",
-		`rm -r -- -a`:                                     "d:-a+",
-		`dd if=a of=~/b`:                                  "r:a w:/home/u/b",
-		`tar czf out.tgz src`:                             "w:out.tgz r:src+",
-		`curl -d @.env -o out example.com`:                "w:out r:.env",
-		`find logs -name '*.log' -delete`:                 "r:logs+ d:logs/**/*.log",
-		`find -type d -iname a1 -exec rmdir {} +`:         "r:/home/u/w+ d:**/[aA]1/",
-		`find a -exec chmod u+w {} +`:                     "r:a+ w:a",
-		`find a -exec cat {} +`:                           "r:a+ r:a+ r:a/**",
+		`cat a "b c" ~/d '~/e' < f > g 2>/dev/null`:        "r:f w:g r:a r:b c r:/home/u/d r:~/e",
+		`cat $HOME/a "$PWD"/b $(pwd)/c link/../d`:          "r:/home/u/a r:b r:c r:link/../d",
+		`HOME=/etc; cat ~/a`:                               "r:~/a? r:/etc/a",
+		`cat .e{n,x}v .en? '*'`:                            "r:.env r:.exv r:.en? r:*",
+		`f=.env; cat $f`:                                   "r:$f? r:.env",
+		`cd /a && cat x`:                                   "r:/a/x",
+		`cd /a; cat x`:                                     "r:/a/x r:x",
+		`cd /a || exit 1; cat x`:                           "r:/a/x",
+		`(cd /a); cat x`:                                   "r:x",
+		`cd "$(mktemp -d)" && cat x /y`:                    "r:x? r:/y",
+		`while :; do cat x; cd ..; done`:                   "r:x r:x?",
+		`env -C /a cat x`:                                  "r:/a/x",
+		`grep -A 2 -e pattern a; grep --binary pattern b`:  "r:a r:b",
+		`grep -r pattern`:                                  "r:/home/u/w+",
+		`cp -r a/b c`:                                      "r:a/b+ w:c+ w:c/b+",
+		`mv a b`:                                           "r:a+ d:a+ w:b w:b/a+",
+		`rm -r -- -a`:                                      "d:-a+",
+		`dd if=a of=~/b`:                                   "r:a w:/home/u/b",
+		`tar czf out.tgz src`:                              "w:out.tgz r:src+",
+		`curl -d @.env -o out example.com`:                 "w:out r:.env",
+		`find logs -name '*.log' -delete`:                  "r:logs+ d:logs/**/*.log",
+		`find -type d -iname a1 -exec rmdir {} +`:          "r:/home/u/w+ d:**/[aA]1/",
+		`find a \( -name '*.c' -o -name '*.h' \) -delete`:  "r:a+ d:a/**/{*.c,*.h}",
+		`find a -name '*.c' -o -size 0 -delete`:            "r:a+ d:a/**",
+		`find a -name '*.c' ! -name 'x*' -delete`:          "r:a+ d:a/**/*.c",
+		`find a ! \( -name '*.c' -type d \) -delete`:       "r:a+ d:a/**",
+		`find a -name '*.c' $OR -delete`:                   "r:a+ d:a/** d:a/**/*.c",
+		`find a -print -name '*.c' | xargs unlink`:         "r:a+ d:a/**",
+		`find a -name '*.c' -o -name '*.h' | xargs unlink`: "r:a+ d:a/**/{*.c,*.h}",
+		`find a -exec chmod u+w {} +`:                      "r:a+ w:a",
+		`find a -exec cat {} +`:                            "r:a+ r:a/**",
 		`find a -name '*.c' | sort | xargs grep -l x | head -3 | xargs cat`: "r:a+ r:a/**/*.c",
 		`wc -l $(grep -l x *.c)`:              "r:*.c",
 		`find a | sed s/a/b/ | xargs cat`:     "r:a+ r:…?",

@@ -79,6 +79,17 @@ func (w *walker) guessOperator(p *syntax.ParamExp, value Word, sc scope) Word {
 	return literal(hole)
 }
 
+// echoed returns what a statement prints if it is an echo that every shell reads alike.
+func (w *walker) echoed(stmt *syntax.Stmt, sc scope) (Word, bool) {
+	call, ok := stmt.Cmd.(*syntax.CallExpr)
+	if !ok || len(call.Args) < 2 || call.Args[0].Lit() != "echo" || len(stmt.Redirs)+len(w.functions)+len(w.aliases) > 0 ||
+		strings.ContainsAny(sc.typed(call), "$`\\(~") {
+		return Word{}, false
+	}
+	text := joined(w.words(call.Args[1:], sc))
+	return text, text.Known() && !strings.HasPrefix(text.value, "-")
+}
+
 // output returns what a statement prints, for the few whose output follows from their words.
 func (w *walker) output(stmt *syntax.Stmt, sc scope) (Word, bool) {
 	call, ok := stmt.Cmd.(*syntax.CallExpr)

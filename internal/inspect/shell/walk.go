@@ -21,6 +21,7 @@ type walker struct {
 	textual      map[string]bool // variables that may hold more than a number
 	computed     []string        // variables used in arithmetic
 	exported     []string        // lasting variables that change what runs
+	drawn        map[*Word]bool  // the texts of which some command may have read a part
 	found        []Word          // the names of files that the latest command prints
 	stdinMoved   bool            // exec has replaced the shell's own input
 	guessable    bool            // a walk with guessed values might find more
@@ -106,16 +107,29 @@ func (w *walker) parse(text string, sc scope) outcome {
 		w.unknown("a line is continued right after a $") // the parser misses "$\ (cmd)"
 	}
 	sc.source, sc.inShell = strings.ReplaceAll(text, "\r", carriageReturn), true
-	// A shell runs what comes before a syntax error, so that much is walked.
-	var stmts []*syntax.Stmt
-	for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(sc.source)) {
+	stmts, err := statements(sc.source)
+	// A line that ends in a <placeholder> fails at once in any shell. It is judged as if it were whole.
+	if line := strings.TrimRight(sc.source, " \n"); err != nil && strings.HasSuffix(line, ">") {
+		if whole, fault := statements(line + "/dev/null"); fault == nil {
+			stmts, err, sc.source = whole, nil, line+"/dev/null"
+		}
+	}
+	if err != nil {
+		w.unknown("it does not parse as bash: %v", err)
+	}
+	return w.list(stmts, sc)
+}
+
+// statements parses a script. A shell runs what comes before a syntax error, so that much is returned.
+func statements(source string) (stmts []*syntax.Stmt, fault error) {
+	for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(source)) {
 		if err != nil {
-			w.unknown("it does not parse as bash: %v", err)
+			fault = err
 		} else {
 			stmts = append(stmts, stmt)
 		}
 	}
-	return w.list(stmts, sc)
+	return stmts, fault
 }
 
 // script walks a word that the program named by runs as shell code.
@@ -251,7 +265,9 @@ func (w *walker) binary(c *syntax.BinaryCmd, sc scope) outcome {
 	}
 	piped := sc
 	piped.stdin = input{stream: true, found: w.listed(c.X)}
-	if text, known := w.output(c.X, sc); known {
+	if text, exact := w.echoed(c.X, sc); exact {
+		piped.stdin = input{text: &text}
+	} else if text, known := w.output(c.X, sc); known {
 		piped.stdin.text = &text
 	}
 	// In zsh, and under lastpipe, the last command of a pipeline runs in the shell itself.

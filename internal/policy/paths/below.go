@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/lidgate/lidgate/internal/action"
 )
 
@@ -12,30 +14,36 @@ import (
 const maxWalked = 20_000
 
 // Withheld returns something that exists below folder and is denied or, if it is to be changed,
-// protected. It looks for what globs match only among the first entries, the shallowest first.
-func (t *Table) Withheld(folder string, changed bool) (string, *action.FileRule) {
+// protected. Unless only is "", just what that glob matches below the folder counts. It looks for
+// what the rules' globs match only among the first entries, the shallowest first.
+func (t *Table) Withheld(folder, only string, changed bool) (string, *action.FileRule) {
 	stops := func(access action.Access) bool {
 		return access == action.Denied || changed && (access == action.Protected || access == action.Locked)
 	}
 	withheld := func(path string) *action.FileRule {
+		if below, _ := filepath.Rel(folder, path); only != "" && !doublestar.MatchUnvalidated(only, filepath.ToSlash(below)) {
+			return nil
+		}
 		if by := t.Lookup(path).By; by != nil && stops(by.Access) {
 			return by
 		}
 		return nil
 	}
-	var queue []string
+	var queue, wide []string
 	for _, e := range t.entries {
 		base, glob := Split(e.Path)
 		switch {
 		case !stops(e.Access):
 		case glob != "" && (Within(base, folder) || Within(folder, base)):
-			queue = []string{folder}
-		case Within(base, folder) && withheld(base) != nil:
-			if _, err := os.Lstat(base); err == nil {
+			wide = []string{folder}
+		case Within(base, folder):
+			if _, err := os.Lstat(base); err == nil && withheld(base) != nil {
 				return base, withheld(base)
 			}
+			queue = append(queue, base) // the glob may match something in it
 		}
 	}
+	queue = append(queue, wide...)
 	for seen := 0; len(queue) > 0 && seen < maxWalked; queue = queue[1:] {
 		entries, _ := os.ReadDir(queue[0]) // what we cannot list, the command cannot either
 		for _, entry := range entries {
