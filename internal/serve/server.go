@@ -29,6 +29,7 @@ import (
 	"github.com/lidgate/lidgate/internal/gate"
 	"github.com/lidgate/lidgate/internal/identity"
 	"github.com/lidgate/lidgate/internal/policy"
+	"github.com/lidgate/lidgate/internal/serve/console"
 )
 
 const (
@@ -179,7 +180,7 @@ func (s *Server) Serve(ctx context.Context) error {
 }
 
 func (s *Server) handler(running context.Context, gateway http.Handler) http.Handler {
-	return s.mux(append(s.routes(running, gateway), route{pattern: "/v1/", answer: noRoute}, route{pattern: "/", handler: s.console()}))
+	return s.mux(append(s.routes(running, gateway), route{pattern: "/v1/", answer: noRoute}, route{pattern: "/", handler: console.Handler()}))
 }
 
 // routes returns the whole API. Streams of events end with running.
@@ -200,8 +201,6 @@ func (s *Server) routes(running context.Context, gateway http.Handler) []route {
 	events.handler = until(running, events.handler)
 	return routes
 }
-
-func (*Server) console() http.Handler { return http.NotFoundHandler() }
 
 //go:embed openapi.json
 var openAPIDocument []byte
