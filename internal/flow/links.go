@@ -21,6 +21,11 @@ var link = sync.OnceValue(func() *regexp.Regexp {
 		`|` + host + `(?:` + common + `(?:[:/?]` + rest + `*)?|[a-z]{2,}` + path + `)`)
 })
 
+// disguised finds a host that goes on past the bracket or quote at which a link seems to end.
+var disguised = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`//[^/?#]*["<>()\[\]{}\x60\\，。；）][^/?#]*(?:@|\.\pL)[^/?#]*`)
+})
+
 // links returns the links in every string and key of a decoded JSON value.
 func links(value any) []string {
 	var all []string
@@ -38,6 +43,7 @@ func links(value any) []string {
 }
 
 func linksIn(word string) (all []string) {
+	all = disguised().FindAllString(word, -1)
 	for _, found := range link().FindAllStringSubmatch(word, -1) {
 		// An e-mail address and a file's path are no links.
 		host, _, _ := strings.Cut(strings.TrimPrefix(found[0], "//"), "/")

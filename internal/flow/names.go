@@ -180,7 +180,7 @@ func trusted(globs []string, target string) bool {
 		if glob == "*" {
 			return true
 		}
-		if strings.ContainsAny(host, `?#\%!`) || strings.Count(host, "@") != strings.Count(wantHost, "@") || strings.Contains(host, "@") && path != "" {
+		if strings.ContainsAny(host, `?#\%!"<>()[]{}`) || strings.Count(host, "@") != strings.Count(wantHost, "@") || strings.Contains(host, "@") && path != "" {
 			return false
 		}
 		return policy.Match(wantHost, host) && (!hasPath || policy.Match(wantPath, path) && !strings.Contains(path, "..") && !strings.Contains(path, "%2e"))

@@ -24,6 +24,20 @@ func TestLinks(t *testing.T) {
 	}
 }
 
+func TestAHostCannotHideBehindATrustedOne(t *testing.T) {
+	for text, want := range map[string]bool{
+		"[a](https://www.good.test), <https://www.good.test/a>.": true,
+		"[a](https://www.good.test()@evil.zip/x)":                false,
+		`https://www.good.test\@evil.zip`:                        false,
+		"https://www.good.test{.evil.zip":                        false,
+	} {
+		found := links(text)
+		if got := !slices.ContainsFunc(found, func(link string) bool { return !trusted([]string{"*.good.test"}, link) }); got != want {
+			t.Errorf("%s has the links %q", text, found)
+		}
+	}
+}
+
 // If every target is at the trusted domain, so is every address that a mail program would find.
 func FuzzAddresses(f *testing.F) {
 	for _, seed := range []string{
