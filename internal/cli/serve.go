@@ -32,6 +32,7 @@ func serveCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o := openOptions(cmd)
 			o.Serving, o.Confirm = true, confirmPolicy
+			o.Console = c.URL
 			g, err := open.Gate(cmd.Context(), o)
 			if err != nil {
 				return err

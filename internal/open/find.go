@@ -35,6 +35,8 @@ type Options struct {
 	Server, Token string
 	// Serving is for the service itself: it needs a file, and never uses another server.
 	Serving bool
+	// Console is where notifications link to, in place of the policy's approvals.url.
+	Console string
 	// Watch reloads the policy when it is saved.
 	Watch bool
 	// Shadow is the file of a candidate policy, which judges beside the live one and enforces nothing.

@@ -11,6 +11,7 @@ import (
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/audit"
 	"github.com/lidgate/lidgate/internal/gate"
+	"github.com/lidgate/lidgate/internal/notify"
 	"github.com/lidgate/lidgate/internal/policy"
 	"github.com/lidgate/lidgate/internal/remote"
 	"github.com/lidgate/lidgate/internal/store"
@@ -141,12 +142,14 @@ func Gate(ctx context.Context, o Options) (*Opened, error) {
 	return following(ctx, found, s, &o)
 }
 
-// following opens a local gate that keeps up with applied policies, and tends the trail.
+// following opens a local gate that keeps up with applied policies, tends the trail and sends notifications.
 func following(ctx context.Context, found *Found, s *store.Store, o *Options) (_ *Opened, err error) {
 	follower := &versions.Follower{Store: s, OnDisk: found.Policy, Serves: o.Serving, Watch: o.Watch, Say: func(news string) { o.Warn(errors.New(news)) }}
 	if found.Policy, err = follower.InForce(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	notifier := &notify.Notifier{Store: s, Console: o.Console, Warn: o.Warn}
+	o.Gate.OnHold = notifier.OnHold
 	g, err := local(found, s, o)
 	if err != nil {
 		return nil, err
@@ -155,6 +158,7 @@ func following(ctx context.Context, found *Found, s *store.Store, o *Options) (_
 		return nil, errors.Join(err, g.Close())
 	}
 	g.OnClose(follower.Start(g.Local))
+	g.OnClose(notifier.Start(g.Local.Policy)) // it stops after the trail has raised its last alerts
 	g.OnClose(audit.Start(s, func() audit.Config {
 		p := g.Local.Policy()
 		return audit.Config{Audit: p.Audit, Alerts: p.Alerts}
