@@ -31,18 +31,50 @@ type Choice struct {
 	Git bool
 }
 
-// Changes returns what differs from a checkpoint now, by path. It stores nothing.
-func (s *Shelf) Changes(ctx context.Context, c *Checkpoint, choice Choice) ([]Change, error) {
+// Difference is what differs from a checkpoint.
+type Difference struct {
+	// Changes are sorted by path.
+	Changes []Change
+	// GitLeft says that a repository's history has changed too, and is not among the changes.
+	GitLeft bool
+}
+
+// Compare returns what differs from a checkpoint now. It stores nothing.
+func (s *Shelf) Compare(ctx context.Context, c *Checkpoint, choice Choice) (Difference, error) {
 	then, err := s.entries(c)
 	if err != nil {
-		return nil, err
+		return Difference{}, err
 	}
 	now, err := s.newScan(ctx, c).run()
 	return compare(c, then, now, choice), err
 }
 
-func compare(c *Checkpoint, then, now []entry, choice Choice) []Change {
-	var changes []Change
+func compare(c *Checkpoint, then, now []entry, choice Choice) (d Difference) {
+	withGit := choice.Git || slices.ContainsFunc(choice.Paths, func(path string) bool { return gitFolder(path) != "" })
+	d.Changes = slices.DeleteFunc(differing(then, now), func(change Change) bool {
+		// A folder above a chosen path must come back for that path to.
+		chosen := func(path string) bool {
+			return paths.Within(change.Path, path) || change.Dir && change.Kind != "added" && change.Kind != "mode" && paths.Within(path, change.Path)
+		}
+		if len(choice.Paths) > 0 && !slices.ContainsFunc(choice.Paths, chosen) {
+			return true
+		}
+		left := !withGit && inLiveGit(c, then, now, change.Path)
+		d.GitLeft = d.GitLeft || left && isHistory(change)
+		return left
+	})
+	return d
+}
+
+// isHistory tells a change of commits or branches from what a mere `git status` or `git add` does.
+func isHistory(change Change) bool {
+	git := gitFolder(change.Path)
+	return change.Kind == "deleted" || isHead(change.Path) || paths.Within(change.Path, filepath.Join(git, "refs"))
+}
+
+func isHead(path string) bool { return path == filepath.Join(gitFolder(path), "HEAD") }
+
+func differing(then, now []entry) (changes []Change) {
 	var unread []string
 	for i := range then {
 		old, present := &then[i], find(now, then[i].path)
@@ -69,13 +101,7 @@ func compare(c *Checkpoint, then, now []entry, choice Choice) []Change {
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
 	return slices.DeleteFunc(changes, func(change Change) bool {
-		within := func(folder string) bool { return paths.Within(change.Path, folder) }
-		// A folder above a chosen path must come back for that path to.
-		chosen := func(path string) bool {
-			return within(path) || change.Dir && change.Kind != "added" && change.Kind != "mode" && paths.Within(path, change.Path)
-		}
-		return slices.ContainsFunc(unread, within) || len(choice.Paths) > 0 && !slices.ContainsFunc(choice.Paths, chosen) ||
-			!choice.Git && inLiveGit(c, then, now, change.Path) && !slices.ContainsFunc(choice.Paths, func(p string) bool { return gitFolder(p) != "" })
+		return slices.ContainsFunc(unread, func(folder string) bool { return paths.Within(change.Path, folder) })
 	})
 }
 
@@ -92,8 +118,23 @@ func gitFolder(path string) string {
 // the user's to keep. One that the run cloned into a subfolder goes with that folder.
 func inLiveGit(c *Checkpoint, then, now []entry, path string) bool {
 	git := gitFolder(path)
-	return git != "" && find(now, filepath.Join(git, "HEAD")) != nil && find(now, filepath.Join(git, "objects")) != nil &&
-		(find(then, git) != nil || slices.Contains(c.Roots, filepath.Dir(git)) || slices.Contains(c.Roots, git))
+	return git != "" && isWhole(then, now, git) && (find(then, git) != nil || slices.Contains(c.Roots, filepath.Dir(git)) || slices.Contains(c.Roots, git))
+}
+
+// isWhole reports whether git would still open a repository, and find any object if it had some.
+func isWhole(then, now []entry, git string) bool {
+	has := func(name string) bool { return find(now, filepath.Join(git, name)) != nil }
+	return has("HEAD") && has("objects") && has("refs") && (hasObjects(now, git) || !hasObjects(then, git))
+}
+
+func hasObjects(entries []entry, git string) bool {
+	objects := filepath.Join(git, "objects") + string(filepath.Separator)
+	for i, _ := search(entries, objects); i < len(entries) && strings.HasPrefix(entries[i].path, objects); i++ {
+		if !entries[i].mode.IsDir() && !strings.HasPrefix(entries[i].path, objects+"info") {
+			return true
+		}
+	}
+	return false
 }
 
 // maxShown bounds a file whose lines are compared.

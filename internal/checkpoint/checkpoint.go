@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -39,6 +40,11 @@ type Checkpoint struct {
 	Roots []string          `json:"roots"`
 	// Tree is the object that lists the entries.
 	Tree string `json:"tree,omitempty"`
+
+	// all also knows which paths the host would run or obey.
+	all []action.FileRule
+	// file is where it was read from.
+	file string
 }
 
 // The labels.
@@ -64,9 +70,9 @@ func In(home string) *Shelf {
 
 // Of describes the checkpoints of a session that has these file rules.
 func Of(session, workspace string, rules []action.FileRule) Checkpoint {
-	c := Checkpoint{Session: session, Workspace: paths.Real(workspace)}
+	c := Checkpoint{Session: session, Workspace: paths.Real(workspace), all: paths.WithLinks(rules)}
 	// What is only protected is kept too, since a whole tree must come back whole.
-	c.Rules = slices.DeleteFunc(paths.WithLinks(rules), func(r action.FileRule) bool {
+	c.Rules = slices.DeleteFunc(slices.Clone(c.all), func(r action.FileRule) bool {
 		return !slices.Contains([]action.Access{action.Denied, action.ReadOnly, action.ReadWrite, action.NoDelete}, r.Access)
 	})
 	table := paths.New(c.Rules)
@@ -105,6 +111,10 @@ func (s *Shelf) Take(ctx context.Context, c Checkpoint, label string) (*Checkpoi
 	}
 	taken, _, added, err := s.take(ctx, c, label)
 	if unlock(); err != nil {
+		_ = s.account(s.Limit, time.Now()) // what was copied must not go on filling the disk
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			err = fmt.Errorf("%w\n  hint: list large folders under read_only, or set LIDGATE_HOME to a place with more room", err)
+		}
 		return nil, fmt.Errorf("taking a checkpoint: %w", err)
 	}
 	return taken, s.account(added, taken.Time)
@@ -116,6 +126,9 @@ func (s *Shelf) take(ctx context.Context, c Checkpoint, label string) (_ *Checkp
 	scan.store, scan.pry = true, label == BeforeUndo
 	if entries, err = scan.run(); err != nil {
 		return nil, nil, 0, err
+	}
+	if label == Prompt {
+		c.distrust(entries, scan.last)
 	}
 	if c.Tree = scan.lastTree; !slices.Equal(entries, scan.last) || c.Tree == "" {
 		sum, size, err := s.put(strings.NewReader(encode(entries)))
@@ -143,9 +156,25 @@ func (s *Shelf) take(ctx context.Context, c Checkpoint, label string) (_ *Checkp
 	return &c, entries, added, err
 }
 
+// distrust marks the settings that have appeared or changed while the sandbox runs. A snapshot may
+// catch one just before it goes into quarantine, and undo must not bring it back.
+func (c *Checkpoint) distrust(entries, last []entry) {
+	table := paths.New(c.all)
+	for i := range entries {
+		e := &entries[i]
+		if old := find(last, e.path); old != nil && !old.unread && old.same(e) {
+			continue
+		}
+		rights := table.Lookup(e.path)
+		if rights.Is(action.Protected) || rights.Is(action.Locked) || filepath.Base(e.path) == ".git" && !e.mode.IsDir() {
+			e.unread = true
+		}
+	}
+}
+
 func read(name string) (*Checkpoint, error) {
 	text, err := os.ReadFile(name)
-	c := &Checkpoint{}
+	c := &Checkpoint{file: name}
 	if err == nil {
 		err = json.Unmarshal(text, c)
 	}
@@ -170,18 +199,54 @@ func (s *Shelf) files(workspace string) []string {
 	return names
 }
 
-// List returns a session's checkpoints, the oldest first. With no session it takes the latest run
-// in dir or in the nearest folder above it.
-func (s *Shelf) List(session, dir string) (list []*Checkpoint, err error) {
-	names := s.files("")
+// List returns a session's checkpoints in one workspace, the oldest first. The workspace is dir or
+// the nearest folder above it that has any, and else the one in which the session ran last. With
+// no session it takes that of the workspace's latest run.
+func (s *Shelf) List(session, dir string) ([]*Checkpoint, error) {
+	list, err := s.Near(dir)
+	if start := LatestStart(list); session == "" && start >= 0 {
+		session = list[start].Session
+	} else if session == "" && len(list) > 0 {
+		session = list[len(list)-1].Session
+	}
+	other := func(c *Checkpoint) bool { return c.Session != session }
+	if list = slices.DeleteFunc(list, other); err != nil || len(list) > 0 {
+		return list, err
+	}
 	if session == "" {
-		for dir = paths.Real(dir); ; dir = filepath.Dir(dir) {
-			if names = s.files(dir); len(names) > 0 || dir == filepath.Dir(dir) {
-				break
-			}
+		return nil, errors.New("this folder has no checkpoint; `lidgate run --checkpoint` takes them")
+	}
+	if list, err = readAll(s.files("")); err != nil {
+		return nil, err
+	}
+	if list = slices.DeleteFunc(list, other); len(list) == 0 {
+		return nil, fmt.Errorf("the session %q has no checkpoint\n  hint: --list shows this folder's runs, and paths go after --", session)
+	}
+	workspace := list[len(list)-1].Workspace
+	return slices.DeleteFunc(list, func(c *Checkpoint) bool { return c.Workspace != workspace }), nil
+}
+
+// Near returns all checkpoints of dir, or of the nearest folder above it that has any, the oldest first.
+func (s *Shelf) Near(dir string) ([]*Checkpoint, error) {
+	for dir = paths.Real(dir); ; dir = filepath.Dir(dir) {
+		if names := s.files(dir); len(names) > 0 || dir == filepath.Dir(dir) {
+			return readAll(names)
 		}
 	}
-	for _, name := range slices.Backward(names) {
+}
+
+// LatestStart returns the index of the first checkpoint of the latest run, or -1. One session may span several runs.
+func LatestStart(list []*Checkpoint) int {
+	for i, c := range slices.Backward(list) {
+		if c.Label == Start {
+			return i
+		}
+	}
+	return -1
+}
+
+func readAll(names []string) (list []*Checkpoint, err error) {
+	for _, name := range names {
 		c, err := read(name)
 		if _, damaged := errors.AsType[*json.SyntaxError](err); damaged || errors.Is(err, fs.ErrNotExist) {
 			continue // a power cut may leave the last one empty
@@ -189,13 +254,7 @@ func (s *Shelf) List(session, dir string) (list []*Checkpoint, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if list = append(list, c); session == "" && c.Label != BeforeUndo {
-			session = c.Session
-		}
-	}
-	list = slices.DeleteFunc(list, func(c *Checkpoint) bool { return c.Session != session })
-	if slices.Reverse(list); len(list) == 0 {
-		return nil, errors.New("there is no such checkpoint; `lidgate run --checkpoint` takes them")
+		list = append(list, c)
 	}
 	return list, nil
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -38,7 +39,8 @@ func newBench(t *testing.T, script string) *bench {
 
 func (b *bench) take(session, label string) *Checkpoint {
 	b.t.Helper()
-	rules := []action.FileRule{{Path: b.dir, Access: action.ReadWrite}, {Path: b.dir + "/**/.env", Access: action.Denied}}
+	rules := []action.FileRule{{Path: b.dir, Access: action.ReadWrite}, {Path: b.dir + "/**/.env", Access: action.Denied},
+		{Path: b.dir + "/**/{.envrc,.vscode}", Access: action.Protected}}
 	c, err := b.Take(b.t.Context(), Of(session, b.dir, rules), label)
 	if err != nil {
 		b.t.Fatal(err)
@@ -48,7 +50,7 @@ func (b *bench) take(session, label string) *Checkpoint {
 
 func (b *bench) undo(c *Checkpoint, choice Choice) *Checkpoint {
 	b.t.Helper()
-	saved, err := b.Undo(b.t.Context(), c, choice, func([]Change) bool { return true })
+	saved, err := b.Undo(b.t.Context(), c, choice, func(Difference) bool { return true })
 	if err != nil {
 		b.t.Fatal(err)
 	}
@@ -71,12 +73,14 @@ func picture(dir string) string {
 	return b.String()
 }
 
-const tree = `mkdir -p src/deep empty locked .git/objects 'a b'; echo ref > .git/HEAD; echo 1 > src/a; echo 2 > src/deep/b; echo 3 > src-x
+const tree = `mkdir -p src/deep empty locked .git/objects/ab .git/refs 'a b'; echo ref > .git/HEAD; echo blob > .git/objects/ab/cd; echo 1 > src/a; echo 2 > src/deep/b; echo 3 > src-x
 	echo run > tool; chmod 755 tool; ln -s src/a link; ln -s /none dangling; echo ro > locked/f; chmod 555 locked; printf '\0\377' > "$(printf 'a b/\377\n.')"`
 
 func TestUndoGivesBackTheSameTreeAndCanBeUndone(t *testing.T) {
 	for name, damage := range map[string]string{
 		"all removed":   "chmod -R u+w .; rm -rf ./* .git",
+		"git emptied":   "rm -r .git/objects/*",
+		"no branches":   "rm -r .git/refs",
 		"folder gone":   "chmod -R u+w .; rm -rf $PWD",
 		"types swapped": "rm -r src tool link empty; echo x > src; mkdir tool link; touch tool/x; ln -s ../outside empty; ln -sfn a dangling",
 		"hidden edit":   "touch -r src/a /tmp/$$; echo 9 > src/a; touch -r /tmp/$$ src/a; rm /tmp/$$; chmod 600 tool; chmod 700 src",
@@ -119,15 +123,53 @@ func TestChoicesGitAndDeniedPaths(t *testing.T) {
 func TestEvictionKeepsTheLatestRunsFirstCheckpoint(t *testing.T) {
 	b := newBench(t, "true")
 	b.Limit = 250_000
-	for i, session := range []string{"old", "old", "new", "new", "new", "new"} {
+	for i, label := range []string{Start, Prompt, Start, Prompt, Prompt, Prompt} {
 		b.sh(fmt.Sprintf("head -c 100000 /dev/urandom > big; echo %d > n", i))
-		b.take(session, Prompt)
+		b.take("two runs", label)
 	}
 	list, err := b.List("", b.dir+"/sub")
-	if _, evicted := b.List("old", ""); err != nil || evicted == nil || len(list) != 2 {
-		t.Fatalf("the latest run has %d checkpoints (%v), and the old one: %v", len(list), err, evicted)
+	if err != nil || len(list) != 2 {
+		t.Fatalf("%d checkpoints are left: %v", len(list), err)
 	}
 	b.sh("test $(du -sb ../state | cut -f1) -lt 400000")
 	b.undo(list[0], Choice{})
 	b.sh("grep -q 2 n")
+}
+
+func TestUndoDoesNotBringBackWhatWasPlanted(t *testing.T) {
+	b := newBench(t, "mkdir sub; echo mine > .envrc")
+	b.take("s", Start)
+	b.sh("echo work > sub/file; echo planted > sub/.envrc; mkdir .vscode; echo planted > .vscode/tasks.json; echo 'gitdir: x' > sub/.git")
+	b.take("s", Prompt)
+	c := b.take("s", Prompt)
+	b.sh("rm -r sub .vscode .envrc")
+	b.undo(c, Choice{})
+	b.sh("grep -q mine .envrc; grep -q work sub/file; test ! -e sub/.envrc; test ! -e .vscode; test ! -e sub/.git")
+}
+
+func TestARepositoryThatIsHalfBackIsStillBroken(t *testing.T) {
+	b := newBench(t, tree+"; echo other > .git/objects/ab/ef")
+	before := picture(b.dir)
+	c := b.take("s", Start)
+	b.sh("rm -r .git/objects")
+	then, _ := b.entries(c)
+	object := b.content(find(then, b.dir+"/.git/objects/ab/ef"))
+	b.sh("mv " + object + " ../away")
+	if _, err := b.Undo(t.Context(), c, Choice{}, func(Difference) bool { return true }); err == nil {
+		t.Fatal("an undo without its content passed")
+	}
+	b.sh("test -e .git/objects/ab/cd; mv ../away " + object)
+	if b.undo(c, Choice{}); picture(b.dir) != before {
+		t.Errorf("got\n%s\nwant\n%s", picture(b.dir), before)
+	}
+}
+
+func TestAFailedSnapshotLeavesNothing(t *testing.T) {
+	b := newBench(t, "echo canary > file")
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := b.Take(ctx, Of("s", b.dir, []action.FileRule{{Path: b.dir, Access: action.ReadWrite}}), Start); err == nil {
+		t.Fatal("it did not fail")
+	}
+	b.sh("test -z \"$(find ../state/checkpoints/objects -type f)\"")
 }

@@ -1,9 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -38,41 +35,33 @@ func (s *Shelf) account(added int64, now time.Time) error {
 	return os.WriteFile(name, strconv.AppendInt(nil, tally, 10), 0o600)
 }
 
-// evict keeps the newest checkpoints that fit, and always the first and the last of each workspace's latest run.
+// evict keeps the newest checkpoints that fit, and always the newest of each label in each workspace:
+// the start of its latest run, the one that the next snapshot builds on, and the way back from an undo.
 func (s *Shelf) evict(now time.Time) error {
-	type stored struct {
-		*Checkpoint
-		name string
+	all, err := readAll(s.files(""))
+	if err != nil {
+		return err
 	}
-	var all []stored
-	latest, first, last := map[string]string{}, map[string]string{}, map[string]string{}
-	for _, name := range slices.Backward(s.files("")) {
-		c, err := read(name)
-		if _, damaged := errors.AsType[*json.SyntaxError](err); damaged {
-			continue
-		} else if err != nil {
-			return err
-		}
-		all, last[c.Workspace] = append(all, stored{c, name}), cmp.Or(last[c.Workspace], c.ID)
-		if c.Label != BeforeUndo {
-			latest[c.Workspace] = cmp.Or(latest[c.Workspace], c.Session)
-		}
-		if c.Session == latest[c.Workspace] {
-			first[c.Workspace] = c.ID
-		}
+	newest := map[[2]string]*Checkpoint{}
+	for _, c := range all {
+		newest[[2]string{c.Workspace, c.Label}] = c
 	}
-	pinned := func(c stored) int {
-		if _, err := os.Stat(c.Workspace); (first[c.Workspace] == c.ID || last[c.Workspace] == c.ID) && (err == nil || now.Sub(c.Time) < maxAge) {
-			return 0
+	pinned := func(c *Checkpoint) int {
+		if newest[[2]string{c.Workspace, c.Label}] != c {
+			return 1
 		}
-		return 1
+		if _, err := os.Stat(c.Workspace); now.Sub(c.Time) > maxAge && (err != nil || c.Label != Start) {
+			return 1
+		}
+		return 0
 	}
-	slices.SortStableFunc(all, func(a, b stored) int { return pinned(a) - pinned(b) })
+	slices.Reverse(all)
+	slices.SortStableFunc(all, func(a, b *Checkpoint) int { return pinned(a) - pinned(b) })
 	kept, total := map[string]bool{}, int64(0)
 	for _, c := range all {
-		fresh, size := s.unkept(c.Checkpoint, kept)
+		fresh, size := s.unkept(c, kept)
 		if pinned(c) != 0 && (total+size > s.Limit || now.Sub(c.Time) > maxAge) {
-			if err := os.Remove(c.name); err != nil {
+			if err := os.Remove(c.file); err != nil {
 				return err
 			}
 			continue

@@ -58,8 +58,12 @@ func (s *Shelf) newScan(ctx context.Context, c *Checkpoint) *scan {
 	return sc
 }
 
+func search(entries []entry, path string) (int, bool) {
+	return slices.BinarySearchFunc(entries, path, func(e entry, path string) int { return strings.Compare(e.path, path) })
+}
+
 func find(entries []entry, path string) *entry {
-	if i, ok := slices.BinarySearchFunc(entries, path, func(e entry, path string) int { return strings.Compare(e.path, path) }); ok {
+	if i, ok := search(entries, path); ok {
 		return &entries[i]
 	}
 	return nil

@@ -19,7 +19,7 @@ import (
 // Undo brings the chosen paths back to a checkpoint, if confirm agrees to the changes. It first
 // saves the present state, and returns that checkpoint. Each file is replaced in one step, so an
 // undo that is cut short has lost nothing and can be run again.
-func (s *Shelf) Undo(ctx context.Context, c *Checkpoint, choice Choice, confirm func([]Change) bool) (saved *Checkpoint, err error) {
+func (s *Shelf) Undo(ctx context.Context, c *Checkpoint, choice Choice, confirm func(Difference) bool) (saved *Checkpoint, err error) {
 	unlock, err := s.lock(false)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (s *Shelf) Undo(ctx context.Context, c *Checkpoint, choice Choice, confirm 
 	if err != nil {
 		return nil, err
 	}
-	listed, err := s.Changes(ctx, c, choice)
+	listed, err := s.Compare(ctx, c, choice)
 	if err != nil || !confirm(listed) {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (s *Shelf) Undo(ctx context.Context, c *Checkpoint, choice Choice, confirm 
 	if err = cmp.Or(err, flush(s.dir)); err != nil {
 		return nil, fmt.Errorf("saving the present state, so nothing was changed: %w", err)
 	}
-	changes := compare(c, then, now, choice)
+	changes := withHeads(compare(c, then, now, choice).Changes, then, now)
 	for _, root := range c.Roots {
 		inRoot := slices.DeleteFunc(slices.Clone(changes), func(change Change) bool {
 			return !paths.Within(change.Path, root) || slices.ContainsFunc(c.Roots, func(deeper string) bool {
@@ -50,6 +50,22 @@ func (s *Shelf) Undo(ctx context.Context, c *Checkpoint, choice Choice, confirm 
 		}
 	}
 	return saved, err
+}
+
+// withHeads adds the HEAD of each broken repository that comes back. It goes first and returns last,
+// so that an undo cut short does not leave half a repository that passes for whole.
+func withHeads(changes []Change, then, now []entry) []Change {
+	done := map[string]bool{"": true}
+	for _, change := range changes {
+		done[gitFolder(change.Path)] = done[gitFolder(change.Path)] || isHead(change.Path)
+	}
+	for git, listed := range done {
+		head := Change{Path: filepath.Join(git, "HEAD"), Kind: "modified"}
+		if head.then, head.now = find(then, head.Path), find(now, head.Path); !listed && head.then != nil && head.now != nil && head.then.same(head.now) && !isWhole(then, now, git) {
+			changes = append(changes, head)
+		}
+	}
+	return changes
 }
 
 // restorer changes only what lies in one folder, whatever links it meets.
@@ -86,6 +102,7 @@ func (s *Shelf) restoreRoot(root string, changes []Change, was *entry) (err erro
 }
 
 func (r *restorer) restore(changes []Change) (err error) {
+	lacking := map[string]bool{} // the repositories that did not get all of their files back
 	each := func(change Change, do func(string, Change) error) {
 		name, failed := filepath.Rel(r.Name(), change.Path)
 		if failed == nil {
@@ -93,6 +110,7 @@ func (r *restorer) restore(changes []Change) (err error) {
 			failed = do(name, change)
 		}
 		if failed != nil {
+			lacking[gitFolder(change.Path)] = lacking[gitFolder(change.Path)] || change.Kind == "deleted"
 			err = errors.Join(err, fmt.Errorf("%s: %w", action.Printable(change.Path), failed))
 		}
 	}
@@ -100,20 +118,23 @@ func (r *restorer) restore(changes []Change) (err error) {
 		each(change, r.clear)
 	}
 	// A repository counts as whole once it has its HEAD, so that comes last.
-	isHead := func(c Change) int {
-		if c.Path == filepath.Join(gitFolder(c.Path), "HEAD") {
+	rank := func(c Change) int {
+		if isHead(c.Path) {
 			return 1
 		}
 		return 0
 	}
-	slices.SortStableFunc(changes, func(a, b Change) int { return isHead(a) - isHead(b) })
+	slices.SortStableFunc(changes, func(a, b Change) int { return rank(a) - rank(b) })
 	for _, change := range changes {
-		if change.then != nil {
+		if change.then != nil && (!isHead(change.Path) || !lacking[gitFolder(change.Path)]) {
 			each(change, r.put)
 		}
 	}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(r.modes))) {
-		err = errors.Join(err, r.Chmod(name, r.modes[name]))
+		// Only its owner may set a folder's mode, even to what it is.
+		if info, gone := r.Lstat(name); gone != nil || info.Mode() != r.modes[name] {
+			err = errors.Join(err, r.Chmod(name, r.modes[name]))
+		}
 	}
 	return err
 }
@@ -129,13 +150,15 @@ func (r *restorer) open(name string) {
 	}
 }
 
-// clear removes what was added, and what stands in the way of something of another type.
+var errUnread = errors.New("it cannot be read and so not saved, and is left as it is")
+
+// clear removes what was added, what stands in the way of something of another type, and a HEAD.
 func (r *restorer) clear(name string, change Change) error {
-	if change.now == nil || change.then != nil && change.then.mode.IsDir() == change.now.mode.IsDir() {
+	if change.now == nil || change.then != nil && change.then.mode.IsDir() == change.now.mode.IsDir() && !isHead(change.Path) {
 		return nil
 	}
 	if change.now.unread {
-		return errors.New("it cannot be read and so not saved, and is left as it is")
+		return errUnread
 	}
 	err := r.Remove(name)
 	if errors.Is(err, syscall.ENOTEMPTY) && change.then == nil {
@@ -159,7 +182,7 @@ func (r *restorer) put(name string, change Change) error {
 		return nil
 	}
 	if change.now != nil && change.now.unread {
-		return errors.New("it cannot be read and so not saved, and is left as it is")
+		return errUnread
 	}
 	// A new file also breaks a hard link that the run may have made.
 	temp := filepath.Join(filepath.Dir(name), ".lidgate-undo-"+action.NewID())

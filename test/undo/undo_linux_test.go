@@ -15,7 +15,7 @@ func TestScripts(t *testing.T) { lidtest.Scripts(t, "testdata") }
 
 func TestAKilledUndoCanBeRunAgain(t *testing.T) {
 	dir, twin, home := t.TempDir(), t.TempDir(), t.TempDir()
-	files := map[string]string{".git/HEAD": "ref", ".git/objects/a": "1"}
+	files := map[string]string{".git/HEAD": "ref", ".git/objects/a": "1", ".git/refs/a": "1"}
 	for i := range 600 {
 		files[fmt.Sprintf("d%d/f%d", i%20, i)] = fmt.Sprint(i)
 	}
