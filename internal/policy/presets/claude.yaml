@@ -11,7 +11,12 @@ execution:
   env: [ANTHROPIC_BASE_URL, "ANTHROPIC_*MODEL"]
 network:
   allowed_endpoints:
-    - ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/**
+    # Not the rest of the API: with your key it reads your stored files, and with a stranger's it takes uploads.
+    - ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/v1/messages
+    - ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/v1/messages/count_tokens
+    - GET ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/v1/models/**
+    - GET,HEAD ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/api/**
+    - ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/api/oauth/**
     - platform.claude.com/v1/oauth/** # signing in
 endpoints:
   ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/v1/messages/**: {model: true}

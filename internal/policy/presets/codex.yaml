@@ -10,11 +10,16 @@ execution:
   env: [OPENAI_BASE_URL]
 network:
   allowed_endpoints:
-    - ${OPENAI_BASE_URL:-https://api.openai.com/v1}/**
+    # Not the rest of the API: with your key it reads your stored files, and with a stranger's it takes uploads.
+    - ${OPENAI_BASE_URL:-https://api.openai.com/v1}/responses
+    - POST ${OPENAI_BASE_URL:-https://api.openai.com/v1}/responses/*
+    - ${OPENAI_BASE_URL:-https://api.openai.com/v1}/chat/completions
+    - GET ${OPENAI_BASE_URL:-https://api.openai.com/v1}/models/**
     - chatgpt.com/backend-api/codex/** # the model, under a ChatGPT account
     - auth.openai.com # signing in
 endpoints:
   ${OPENAI_BASE_URL:-https://api.openai.com/v1}/responses/**: {model: true}
+  ${OPENAI_BASE_URL:-https://api.openai.com/v1}/chat/completions: {model: true}
   chatgpt.com/backend-api/codex/responses/**: {model: true}
 secrets:
   OPENAI_API_KEY: &model {endpoints: ["${OPENAI_BASE_URL:-https://api.openai.com/v1}/**"], optional: true}

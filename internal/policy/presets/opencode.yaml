@@ -12,13 +12,15 @@ network:
   allowed_endpoints:
     - GET models.opencode.ai/** # the list of models
     - opencode.ai/zen/**
-    - ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/**
-    - ${OPENAI_BASE_URL:-https://api.openai.com/v1}/**
-    - openrouter.ai/api/v1/**
+    - ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/**/messages
+    - ${OPENAI_BASE_URL:-https://api.openai.com/v1}/responses
+    - ${OPENAI_BASE_URL:-https://api.openai.com/v1}/chat/completions
+    - openrouter.ai/api/v1/chat/completions
 endpoints:
   opencode.ai/zen/**: {model: true}
   ${ANTHROPIC_BASE_URL:-https://api.anthropic.com}/**/messages: {model: true}
   ${OPENAI_BASE_URL:-https://api.openai.com/v1}/responses: {model: true}
+  ${OPENAI_BASE_URL:-https://api.openai.com/v1}/chat/completions: {model: true}
   openrouter.ai/api/v1/chat/completions: {model: true}
 secrets:
   OPENCODE_API_KEY: {endpoints: [opencode.ai/zen/**], optional: true}
