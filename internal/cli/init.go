@@ -39,8 +39,13 @@ func initCommand() *cobra.Command {
 		Long: "Looks at the project's toolchains and agents, writes lidgate.yaml and its tests, and accepts that policy.\n" +
 			"It never replaces a policy. --hooks keeps all else in an agent's settings, and may be run again.",
 		Example: "  lidgate init\n  lidgate init --hooks\n  lidgate init --hooks=claude,codex",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			// A flag whose value is optional does not take the word after it.
+			if len(args) > 0 && slices.Equal(hooks, []string{agentsFound}) {
+				hooks = strings.Split(strings.Join(args, ","), ",")
+			} else if err := cobra.NoArgs(cmd, args); err != nil {
+				return err
+			}
 			if s.dir, err = os.Getwd(); err != nil {
 				return err
 			}
@@ -51,6 +56,7 @@ func initCommand() *cobra.Command {
 	}
 	cmd.Flags().StringSliceVar(&hooks, "hooks", nil, "install hooks for the agents found, or for these `AGENTS`: "+strings.Join(hook.Agents(), ", "))
 	cmd.Flags().Lookup("hooks").NoOptDefVal = agentsFound
+	_ = cmd.RegisterFlagCompletionFunc("hooks", cobra.FixedCompletions(hook.Agents(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	cmd.Flags().BoolVar(&s.asJSON, "json", false, "print what was written as JSON")
 	addStoreFlag(cmd)
 	return cmd
@@ -89,7 +95,20 @@ func (s *starting) run(hooks []string) error {
 			return err
 		}
 	}
+	if !s.asJSON {
+		fmt.Println("next: lidgate run --", firstCommand(slices.Concat(hooks, agents)))
+	}
 	return nil
+}
+
+// firstCommand returns an agent that can run in the sandbox here, or else a shell.
+func firstCommand(agents []string) string {
+	for _, agent := range agents {
+		if _, err := exec.LookPath(agent); err == nil && agent != "cursor" {
+			return agent
+		}
+	}
+	return "bash"
 }
 
 // ownName returns "lidgate" if PATH leads to this program, so that settings can be shared, and else its path.
@@ -141,8 +160,10 @@ func (s *starting) writePolicy(agents []string) (err error) {
 		} else if t.Name != "make" {
 			fmt.Printf("  %s named no registry; add it under network.allowed_endpoints\n", t.Name)
 		}
+		if t.Advice != "" {
+			fmt.Println(" ", t.Advice)
+		}
 	}
-	fmt.Printf("next: lidgate run -- %s\n", append(slices.DeleteFunc(project.Agents(s.dir, agents), func(a string) bool { return a == "cursor" }), "bash")[0])
 	return nil
 }
 

@@ -25,6 +25,8 @@ type Toolchain struct {
 	Commands []string `json:"commands,omitempty"`
 	// Registries are the URLs below which it fetches packages. They hold no credentials.
 	Registries []string `json:"registries,omitempty"`
+	// Advice says what the user must still do.
+	Advice string `json:"advice,omitempty"`
 
 	env   map[string]string // what points it at them inside the sandbox
 	files []string          // or the settings that do

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -68,7 +69,7 @@ func (p place) npm(t *Toolchain) {
 		if address, _ := config[key].(string); key == "registry" {
 			t.setEnv("npm_config_registry", t.add(address, false))
 		} else if strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
-			t.add(address, false)
+			t.setEnv("npm_config_"+key, t.add(address, false))
 		}
 	}
 }
@@ -84,6 +85,10 @@ func (p place) golang(t *Toolchain) {
 		}
 	}
 	t.setEnv("GOPROXY", strings.Join(usable, ","))
+	// Without these, the names of private modules would go to a public server.
+	for _, name := range []string{"GONOPROXY", "GONOSUMDB"} {
+		t.setEnv(name, p.ask(p.home, "go", "env", name))
+	}
 	// The form is NAME[+KEY] [URL].
 	switch words := strings.Fields(sums); {
 	case len(words) == 2:
@@ -116,6 +121,11 @@ func (p place) pip(t *Toolchain) {
 	}
 }
 
+// mayHoldSecret looks for a token, a password in an address, or variables that builds are given.
+func mayHoldSecret(settings []byte) bool {
+	return regexp.MustCompile(`(?i)token|secret|passw|@|\benv\b`).Match(settings)
+}
+
 func (p place) cargo(t *Toolchain) {
 	t.Commands = []string{"cargo build", "cargo check", "cargo test", "cargo clippy"}
 	var config struct {
@@ -132,7 +142,9 @@ func (p place) cargo(t *Toolchain) {
 		home = filepath.Join(p.home, ".cargo")
 	}
 	configured := len(t.Registries) > 0
-	if configured && read(filepath.Join(p.home, ".cargo", "config.toml")) != nil {
+	if settings := read(filepath.Join(p.home, ".cargo", "config.toml")); configured && mayHoldSecret(settings) {
+		t.Advice = "~/.cargo/config.toml may hold a secret, so it stays hidden; name the registry in this project's .cargo/config.toml"
+	} else if configured && settings != nil {
 		t.files = []string{"~/.cargo/config.toml"}
 	}
 	// Cargo prints no default, but keeps each index that it has used as HOST-HASH, with the address of its downloads.

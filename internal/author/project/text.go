@@ -43,7 +43,7 @@ func (p *Project) Policy() string {
 	})
 	p.section(&b, "The sandbox has a home of its own, so it is told where the registries are.", "sandbox", "set_env", func(t Toolchain) (lines []string) {
 		for _, name := range slices.Sorted(maps.Keys(t.env)) {
-			lines = append(lines, name+": "+scalar(t.env[name]))
+			lines = append(lines, scalar(name)+": "+scalar(t.env[name]))
 		}
 		return lines
 	})
@@ -71,7 +71,7 @@ func (p *Project) section(b *strings.Builder, comment, name, key string, linesOf
 
 // scalar quotes text that came from a toolchain, if YAML could read more into it.
 func scalar(text string) string {
-	if strings.ContainsAny(text, "#'\"\\\n[]{}") || strings.Contains(text, ": ") || strings.HasSuffix(text, ":") {
+	if strings.ContainsAny(text, "#'\"\\\n[]{}") || strings.IndexAny(text, "*&!|>%@`,") == 0 || strings.Contains(text, ": ") || strings.HasSuffix(text, ":") {
 		return strconv.Quote(text)
 	}
 	return text
