@@ -66,10 +66,13 @@ func BenchmarkRunPythonJob(b *testing.B) {
 	files := map[string]string{"job.py": `import pathlib, time
 time.sleep(0.1)  # until the supervisor is watching, as it is for all of a real job
 times = []
-for _ in range(5):
+for _ in range(10):
     began = time.perf_counter()
     for file in pathlib.Path("src").rglob("*.txt"):
-        file.write_text(file.read_text().swapcase())
+        with file.open("r+") as f:  # in place: after a truncation the disk's flush would hide any cost
+            text = f.read()
+            f.seek(0)
+            f.write(text.swapcase())
     times.append(time.perf_counter() - began)
 print(min(times))
 `}
@@ -86,7 +89,7 @@ print(min(times))
 	}
 	var ratios []float64
 	for b.Loop() {
-		for range 7 {
+		for range 9 {
 			ratios = append(ratios, seconds(h.Inside("python3 job.py"))/seconds(h.Shell("python3 job.py")))
 		}
 	}

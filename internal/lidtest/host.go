@@ -122,7 +122,7 @@ func (h *Host) Start(program string, args ...string) *Running {
 	}
 	r.Dir, r.Env, r.Stdout, r.Stderr = h.Work, h.Env, writer, writer
 	r.input, _ = r.StdinPipe()
-	if err := errors.Join(r.Cmd.Start(), writer.Close()); err != nil {
+	if err := errors.Join(r.Start(), writer.Close()); err != nil {
 		h.tb.Fatal(err)
 	}
 	go func() {

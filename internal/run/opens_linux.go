@@ -98,12 +98,12 @@ func (o *opens) note(open sandbox.Open) {
 
 // worthLearning leaves out what every sandbox has, and the many paths that programs only try.
 func (o *opens) worthLearning(open sandbox.Open, rights paths.Rights) bool {
-	switch {
-	case open.Use == sandbox.Look:
+	switch open.Use {
+	case sandbox.Look:
 		return false
-	case open.Use == sandbox.Read:
+	case sandbox.Read:
 		return open.Exists && !rights.Is(action.System) && o.layout.furnished[open.Path].Path == "" && !o.layout.unmonitored.lookup(open.Path).Is(action.System)
-	case open.Use == sandbox.Delete:
+	case sandbox.Delete:
 		return open.Exists
 	}
 	return exists(path.Dir(open.Path))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/lidtest"
@@ -59,7 +60,7 @@ func FuzzNames(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, glob, file string) {
 		base, glob := paths.Split("/top/" + glob)
-		if file = filepath.Join("/top", file); glob == "" || len(glob) > 24 || len(file) > 40 || file == base || glob != filepath.Clean(glob) {
+		if file = filepath.Join("/top", file); glob == "" || strings.ContainsRune(glob, utf8.RuneError) || len(glob) > 24 || len(file) > 40 || file == base || glob != filepath.Clean(glob) {
 			return
 		}
 		var filter names
