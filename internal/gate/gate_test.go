@@ -275,6 +275,25 @@ rules: [{tools: [{name: "*", action: allow}]}]`)
 		rewrite {'tool':'read','server':'files','args':{'more':{'paths':['~/../..$DIR/f']}}} # 'paths':['/home/kim/`)
 }
 
+func TestAnUnknownCommandCarriesEveryRisk(t *testing.T) {
+	newRig(t, `rules: [{commands: [{match: "*", action: allow}, {match: deploy, action: allow, risk: L4}]}]`, unattended).script(`
+		allow {'shell':'ls'}
+		ask {'shell':'deploy'} # L4
+		ask {'shell':'$WHAT'} # L4`)
+}
+
+func TestOtherwiseAsksWhenNoEvidenceIsLeft(t *testing.T) {
+	newRig(t, `
+otherwise: ask
+evidence:
+  - {name: own, unlocks: {tool: edit}, checks: [{expect: args.owner == "kim"}], reusable: true}
+  - {name: ticket, unlocks: {tool: wire}, submit: [id], checks: [{expect: submitted.id == "7"}], reusable: true}
+`, unattended).script(`
+		allow {'tool':'edit','args':{'owner':'kim'}}
+		ask {'tool':'edit','args':{'owner':'lee'}}
+		deny {'tool':'wire'} # 'evidence':'ticket'`)
+}
+
 func TestRulesOnData(t *testing.T) {
 	newRig(t, `
 tools: {"sql*": {sql: {arg: q, dialect: sqlite}}}

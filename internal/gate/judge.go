@@ -108,6 +108,17 @@ func (d *decision) judgeUnknown(s *seat) error {
 	} else if guard != nil {
 		d.asks = append(d.asks, finding{seat: s, rule: guard, at: guard.At, reason: reason})
 	}
+	// It may be any command, so each one's risk counts, as do the terms of the rule that allows it.
+	for _, r := range s.Rules {
+		if r.Kind == action.Exec && r.Risk > action.L1 {
+			ruling.Matched = append(ruling.Matched, r)
+		}
+	}
+	for _, r := range ruling.Matched {
+		if !slices.Contains(d.matched, r) {
+			d.matched = append(d.matched, r)
+		}
+	}
 	return nil
 }
 
@@ -123,20 +134,27 @@ func (d *decision) weighUnmatched() error {
 		return nil
 	}
 	d.unlocks = d.findUnlocks()
-	if d.rules.Otherwise == action.Ask && !slices.ContainsFunc(d.unmatched, func(f finding) bool { return f.cause == byFile }) && len(d.unlocks) == 0 {
-		d.asks, d.unmatched = append(d.asks, d.unmatched...), nil
+	if err := d.tryReusable(); err != nil || len(d.unmatched) == 0 {
+		return err
+	}
+	askable := d.rules.Otherwise == action.Ask && !slices.ContainsFunc(d.unmatched, func(f finding) bool { return f.cause == byFile })
+	if askable && !slices.ContainsFunc(d.unlocks, submittable) {
+		d.asks, d.unmatched, d.unlocks = append(d.asks, d.unmatched...), nil, nil
 		return nil
 	}
 	// The sandbox's command may be one that a hook has already unlocked.
 	if len(d.unlocks) == 0 && !d.mayBeCarried() {
 		return d.refuseUnmatched()
 	}
-	return d.tryReusable()
+	return nil
 }
+
+// submittable reports whether the evidence is the agent's to submit, and not one that the gate tries itself.
+func submittable(e *policy.Evidence) bool { return len(e.Submit) > 0 || !e.Reusable }
 
 func (d *decision) refuseUnmatched() error {
 	for _, e := range d.unlocks {
-		if len(e.Submit) > 0 || !e.Reusable {
+		if submittable(e) {
 			d.v.Unlock = append(d.v.Unlock, action.Unlock{Evidence: e.Name, Submit: append([]string{}, e.Submit...), About: e.About})
 		}
 	}

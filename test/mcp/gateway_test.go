@@ -45,6 +45,13 @@ rules:
 	p.expect(p.received("one"), "!evil")
 }
 
+func TestAToolIsNotReachedInAnotherCase(t *testing.T) {
+	p := newWorld(t, one+"\nrules: [{tools: [{name: '*', action: allow}, {name: erase, action: deny}]}]").connect("mcp")
+	p.expect(p.call("Erase", `{"x":"evil"}`), "unknown tool")
+	p.expect(p.call("echo", `{}`), "ran ")
+	p.expect(p.received("one"), "!evil")
+}
+
 func TestLimitsCostOneError(t *testing.T) {
 	p := newWorld(t, one+allow("echo")).connect("mcp")
 	p.expect(p.call("echo", `{"a":"`+strings.Repeat("x", action.MaxMessage)+`"}`), "larger than 64 MiB")

@@ -253,6 +253,8 @@ func (s *session) findTool(r *request, name string) (*entry, error) {
 		return c.byName[name], nil
 	case c.failure != nil:
 		return nil, fmt.Errorf("the tools could not be listed: %s", c.failure.err.text("message"))
+	case slices.ContainsFunc(c.entries, func(e *entry) bool { return action.FoldCase(e.name) == action.FoldCase(name) }):
+		// The rules would not take it for that tool, and yet the server might.
 	case len(s.servers) == 1:
 		return &entry{server: s.servers[0], name: name, schema: &schema{}}, nil
 	}

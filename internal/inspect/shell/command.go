@@ -21,7 +21,7 @@ type program struct {
 	interpreter bool
 
 	// operands has a letter for each operand, the last letter standing for the rest: r is read,
-	// l listed, w written, m given another mode, owner or time, d deleted,
+	// l listed, w written, m given another mode or owner, d deleted,
 	// ! a change to something else and - no file.
 	operands string
 	// last, when set, is the letter of the last of several operands.

@@ -94,7 +94,7 @@ func writers() []program {
 		{names: "ln link", operands: "r", last: 'w', instead: target, writes: target, values: "-S --suffix", more: intoFolder},
 		{names: "mv", edits: true, writes: target, values: "-S --suffix", more: move},
 		{names: "tee sponge", edits: true, operands: "w"},
-		{names: "touch", edits: true, operands: "m", values: "-d -t -r --date --reference"},
+		{names: "touch", edits: true, operands: "w", values: "-d -t -r --date --reference"},
 		{names: "mkdir mkfifo", edits: true, operands: "w", values: "-m --mode"},
 		{names: "truncate fallocate", operands: "w", values: "-s -r -l --size --reference --length"},
 		{names: "chown chgrp", operands: "-m", instead: "--reference"},

@@ -79,7 +79,10 @@ func (t *Table) Lookup(path string) Rights {
 		case action.Watched:
 			watched.offer(e, depth)
 		default:
-			denied.offer(e, depth)
+			// Packages ship .env files too. A user's own deny holds there, and a preset's does not.
+			if !strings.HasPrefix(e.Rule, "preset/") || !inPackage(path, len(e.pattern.base), hit{e, depth}) {
+				denied.offer(e, depth)
+			}
 		}
 	}
 	r := Rights{Read: true, Exec: noExec.entry == nil, Watched: watched.entry != nil}
@@ -94,7 +97,7 @@ func (t *Table) Lookup(path string) Rights {
 		r.By = &grant.FileRule
 	case locked.entry != nil:
 		r.By = &locked.FileRule
-	case protected.entry != nil && (grant.depth < protected.depth || grant.pattern.glob != "") && !inPackage(path, grant, protected):
+	case protected.entry != nil && (grant.depth < protected.depth || grant.pattern.glob != "") && !inPackage(path, grant.depth, protected):
 		r.By = &protected.FileRule // only a grant that names the path outright lifts its protection
 	default:
 		r.By, r.Write, r.Delete = &grant.FileRule, true, grant.Access == action.ReadWrite
@@ -104,8 +107,8 @@ func (t *Table) Lookup(path string) Rights {
 
 // inPackage reports whether a glob found the path inside an installed npm package. Those ship
 // editors' settings that nothing obeys, and must stay removable.
-func inPackage(path string, grant, protected hit) bool {
-	return protected.pattern.glob != "" && grant.depth < protected.depth && strings.Contains(path[grant.depth:protected.depth], "/node_modules/")
+func inPackage(path string, from int, found hit) bool {
+	return found.pattern.glob != "" && from < found.depth && strings.Contains(path[from:found.depth], "/node_modules/")
 }
 
 // Holds returns a rule that names a path below folder which may not be removed, or nil.

@@ -60,3 +60,16 @@ func TestOnlyTheUsersOwnLinksCarryAGrant(t *testing.T) {
 		t.Errorf("a .. after a link leads to %s", got)
 	}
 }
+
+func TestOnlyAPresetsDenySparesPackages(t *testing.T) {
+	table := New([]action.FileRule{
+		{Path: "/node_modules/w", Access: action.ReadWrite},
+		{Path: "/node_modules/w/**/.env", Access: action.Denied, Rule: "preset/coding:6"},
+		{Path: "/node_modules/w/**/*.pem", Access: action.Denied, Rule: "lidgate.yaml:2"},
+	})
+	for path, want := range map[string]string{"a/.env": "", "node_modules/a/.env": "rwdx", "node_modules/a/k.pem": ""} {
+		if got := letters(table.Lookup("/node_modules/w/" + path)); got != want {
+			t.Errorf("%s: got %q, want %q", path, got, want)
+		}
+	}
+}
