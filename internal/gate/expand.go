@@ -269,7 +269,7 @@ func (d *decision) expandShell(analysis shell.Analysis) error {
 var agentCommands = []string{"check", "prove", "brief", "lint", "test", "redact", "doctor", "help", "--help", "-h", "--version"}
 
 func administers(c shell.Command) bool {
-	return filepath.Base(c.Argv[0].Text) == "lidgate" && len(c.Argv) > 1 && !(c.Argv[1].Known() && slices.Contains(agentCommands, c.Argv[1].Text))
+	return filepath.Base(c.Argv[0].Text) == "lidgate" && len(c.Argv) > 1 && (!c.Argv[1].Known() || !slices.Contains(agentCommands, c.Argv[1].Text))
 }
 
 func (d *decision) invocation(c *shell.Command) policy.Invocation {

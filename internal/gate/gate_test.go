@@ -71,7 +71,7 @@ func (r *rig) try(line string) action.Verdict {
 		r.t.Errorf("%s: %v", line, err)
 		return action.Verdict{}
 	}
-	v, err := action.Replay(r.t.Context(), r.Gate, request.Identity.Over(r.who), request)
+	v, err := action.Replay(r.t.Context(), r.Gate, request.Over(r.who), request)
 	if err != nil {
 		r.t.Errorf("%s: %v", line, err)
 	}
