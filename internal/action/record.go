@@ -24,6 +24,8 @@ type Record struct {
 	Server  string `json:"server,omitempty"`
 	Program string `json:"program,omitempty"`
 	Dir     string `json:"dir,omitempty"`
+	// Serves is Process.Serves: the command whose helper or interpreter Program is.
+	Serves string `json:"serves,omitempty"`
 	// Args is masked. Masked says that masking or a size limit changed Args, Target or Touches.
 	Args    json.RawMessage `json:"args,omitempty"`
 	Masked  bool            `json:"masked,omitempty"`

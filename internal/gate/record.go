@@ -87,6 +87,9 @@ func (d *decision) decisionRecord() action.Record {
 	r := action.NewRecord(v.ID, d.now, string(cmp.Or(d.kind, "action")), &d.who)
 	r.Policy, r.Verdict, r.Rule, r.Effect, r.Risk, r.Monitored = d.rules.Version, v.Verdict, v.Rule, v.Effect, v.Risk, v.Monitored
 	r.Server, r.Program, r.About, r.Approvers, r.Detail = action.Clip(a.Server, maxName), a.Program, d.story, d.approvers, d.detail
+	if a.Process != nil {
+		r.Serves = a.Process.Serves
+	}
 	r.Target, r.Reason = d.rules.maskText(a.Target(), &r.Masked), d.rules.maskText(v.Reason, new(bool))
 	if len(d.touched)+len(d.parts) > 0 {
 		r.Dir = action.Clip(a.Dir, maxTarget)

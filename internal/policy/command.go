@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 // Command is a parsed command rule: a program, then words. Each is a list of alternative globs.
@@ -131,12 +133,14 @@ func (c *Command) Matches(run *Invocation) bool {
 func isProgram(patterns []string, program string, names []string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		if strings.Contains(pattern, "/") {
-			ok, _ := path.Match(pattern, filepath.ToSlash(program))
-			return ok
+			return program != "" && doublestar.MatchUnvalidated(braces.Replace(pattern), filepath.ToSlash(program))
 		}
 		return pattern == "*" || slices.ContainsFunc(names, func(name string) bool { return Match(pattern, name) })
 	})
 }
+
+// braces keeps { and } as text in a program's path.
+var braces = strings.NewReplacer("{", `\{`, "}", `\}`)
 
 // aliases returns every name that run may go by.
 func (c *Invocation) aliases() []string {

@@ -47,7 +47,7 @@ func ParseEndpoint(text string) (*Endpoint, error) {
 			return nil, fmt.Errorf("leave out %s:// and give the port", scheme)
 		}
 	}
-	if strings.ContainsAny(rest, "?#") && strings.Contains(rest, "/") {
+	if _, after, _ := strings.Cut(rest, "/"); strings.ContainsAny(after, "?#") {
 		return nil, errors.New("it cannot hold a query; judge that with a condition on request.query")
 	}
 	if slash := strings.IndexByte(rest, '/'); slash >= 0 {
