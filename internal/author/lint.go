@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/author/compare"
 	"github.com/lidgate/lidgate/internal/inspect/shell"
 	"github.com/lidgate/lidgate/internal/policy"
 )
@@ -80,12 +81,13 @@ func plain(r *policy.Rule) bool {
 
 func (l *linter) overlaps(view *policy.View, r *policy.Rule) {
 	for _, other := range view.Overlapping(r) {
-		if other == r || !other.Covers(r) {
+		// Covers reads a command as a deny does; an allow needs its words first.
+		if other == r || !other.Covers(r) || r.Kind == action.Exec && other.Verdict == action.Allow && !compare.Includes(other, r) {
 			continue
 		}
 		// Under a mode, naming a command beside "*" is what lets it run unasked.
 		namesCommand := r.Kind == action.Exec && other.Broad() && !r.Broad() && r.When == nil
-		switch mutual := r.Covers(other); {
+		switch mutual := r.Covers(other) && (r.Kind != action.Exec || r.Verdict != action.Allow || compare.Includes(r, other)); {
 		case !other.Grants():
 			l.report(r.Pos, "contradictory", "a deny always wins; remove one of the two", "this grant of %q never holds: %s denies the same", r.Text, other.At)
 		case other.Verdict == action.Ask && r.Verdict == action.Allow && plain(r):

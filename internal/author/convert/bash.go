@@ -1,0 +1,85 @@
+package convert
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/author/draft"
+	"github.com/lidgate/lidgate/internal/policy"
+)
+
+// shellSyntax holds what makes a line more than a program and its words.
+const shellSyntax = "|&;<>$`()\\\n"
+
+// command carries over Bash(pattern), which matches a line's text. It is exact unless it has a *,
+// whereas a command rule is a prefix.
+func (c *claude) command(verdict action.Word, pattern string) bool {
+	text := strings.TrimSpace(pattern)
+	if head, ok := strings.CutSuffix(text, ":*"); ok {
+		text = head + " *"
+	}
+	allow := verdict == action.Allow
+	if at := strings.IndexAny(text, shellSyntax); at >= 0 {
+		if allow {
+			return false
+		}
+		text = strings.TrimSpace(text[:at]) + "*"
+		c.Note("widened: the %s of Bash(%s) is for %q", verdict, pattern, text)
+	}
+	words, ok := splitCommand(text)
+	if !ok || allow && strings.Contains(words[0], "=") {
+		return false
+	}
+	e := draft.Entry{List: draft.Commands, Verdict: verdict}
+	prefix := strings.HasSuffix(text, "*")
+	if len(words) > 1 && words[len(words)-1] == "*" {
+		words = words[:len(words)-1]
+	}
+	switch inner := slices.IndexFunc(words, func(word string) bool { return strings.Contains(word, "*") }); {
+	case strings.Contains(strings.TrimSuffix(text, "*"), "*"):
+		// A * before the end may stand for several words.
+		expression := starsAsRegexp(strings.Join(words, " "), ".*")
+		if strings.HasSuffix(text, " *") && allow {
+			expression += " .*"
+		} else if !allow {
+			expression = `(\S*/)?` + expression + "( .*)?"
+		}
+		if e.When, words = matches(`request.argv.join(" ")`, expression), words[:inner]; inner == 0 {
+			words = []string{"*"}
+		}
+	case allow && !prefix:
+		e.When = fmt.Sprintf("size(request.argv) == %d", len(words))
+	}
+	for i, word := range words {
+		if words[i] = strings.NewReplacer("?", `\?`, "[", `\[`).Replace(word); strings.ContainsAny(word, " \t'") {
+			words[i] = `"` + words[i] + `"`
+		}
+	}
+	if e.Text = strings.Join(words, " "); allow {
+		c.tools(action.Allow, "command rules bound it", "Bash")
+	}
+	if e.When == "" && verdict != action.Ask {
+		e.List, e.Verdict = map[bool]draft.List{true: draft.AllowedCommands, false: draft.DeniedCommands}[allow], ""
+	}
+	c.Add(e)
+	return true
+}
+
+// splitCommand returns the words of a line that has no shell syntax but quotes.
+func splitCommand(text string) (words []string, ok bool) {
+	// The parser of command rules splits the same way, once nothing in the text is a glob to it.
+	const star, question, bracket = "\x01", "\x02", "\x03"
+	if strings.Contains(text, `""`) || strings.Contains(text, "''") || strings.ContainsAny(text, star+question+bracket) {
+		return nil, false
+	}
+	parsed, err := policy.ParseCommand("x "+strings.NewReplacer("*", star, "?", question, "[", bracket).Replace(text), "")
+	if err != nil || len(parsed.Words) == 0 {
+		return nil, false
+	}
+	for _, word := range parsed.Words {
+		words = append(words, strings.NewReplacer(star, "*", question, "?", bracket, "[").Replace(word[0]))
+	}
+	return words, !strings.Contains(strings.Join(words, ""), `"`)
+}

@@ -1,0 +1,161 @@
+//go:build corpus
+
+package convert
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/lidtest"
+)
+
+// reference is OpenShell's documented meaning, written apart from the importer.
+type reference struct {
+	Files *struct {
+		Workdir bool     `yaml:"include_workdir"`
+		RO      []string `yaml:"read_only"`
+		RW      []string `yaml:"read_write"`
+	} `yaml:"filesystem_policy"`
+	Middlewares map[string]struct{ Endpoints struct{ Include []string } } `yaml:"network_middlewares"`
+	Rules       map[string]struct {
+		Binaries  []struct{ Path string }
+		Endpoints []struct {
+			Host, Protocol, Enforcement, Access string
+
+			Port  int
+			Rules []struct {
+				Allow struct {
+					Method, Path string
+
+					Query map[string]string
+				}
+			}
+		}
+	} `yaml:"network_policies"`
+}
+
+func globbed(glob, separator, text string) bool {
+	parts := strings.Split(glob, separator)
+	for i, part := range parts {
+		if parts[i] = strings.ReplaceAll(regexp.QuoteMeta(part), `\*`, "[^"+separator+"]*"); part == "**" {
+			parts[i] = ".*"
+		}
+	}
+	return regexp.MustCompile("^" + strings.Join(parts, regexp.QuoteMeta(separator)) + "$").MatchString(text)
+}
+
+type request struct {
+	program, method, host, path, query string
+	port                               int
+}
+
+func (ref *reference) allows(r request) bool {
+	for _, m := range ref.Middlewares {
+		if slices.ContainsFunc(m.Endpoints.Include, func(host string) bool { return globbed(host, ".", r.host) }) {
+			return false // it may refuse, so no request is certain to pass
+		}
+	}
+	var tunnelled, inspected, allowed bool
+	for _, rule := range ref.Rules {
+		if !slices.ContainsFunc(rule.Binaries, func(b struct{ Path string }) bool { return globbed(b.Path, "/", r.program) }) {
+			continue
+		}
+		for _, e := range rule.Endpoints {
+			if e.Port != r.port || !globbed(e.Host, ".", r.host) {
+				continue
+			}
+			if e.Protocol == "" || e.Protocol == "tcp" {
+				tunnelled = true
+				continue
+			}
+			inspected = true
+			allowed = allowed || e.Enforcement != "enforce" || e.Access == "full" ||
+				strings.Contains(map[string]string{"read-only": "GET HEAD OPTIONS", "read-write": "GET HEAD OPTIONS POST PUT PATCH"}[e.Access], r.method)
+			for _, x := range e.Rules {
+				fits := (x.Allow.Method == "*" || x.Allow.Method == r.method) && globbed(x.Allow.Path, "/", r.path)
+				for name, value := range x.Allow.Query {
+					fits = fits && r.query == "?"+name+"="+value
+				}
+				allowed = allowed || fits
+			}
+		}
+	}
+	return allowed || tunnelled && !inspected
+}
+
+// requests returns, for each binary and endpoint, requests within its rules and just outside them.
+func (ref *reference) requests() (all []request) {
+	sample := strings.NewReplacer("**", "p/q", "*", "x").Replace
+	for _, rule := range ref.Rules {
+		for _, e := range rule.Endpoints {
+			targets := [][2]string{{"/", ""}, {"/some/thing", ""}}
+			for _, x := range e.Rules {
+				path := sample(x.Allow.Path)
+				targets = append(targets, [2]string{path, ""}, [2]string{strings.TrimSuffix(path, "/") + "/more", ""})
+				for name, value := range x.Allow.Query {
+					targets = append(targets, [2]string{path, "?" + name + "=" + value}, [2]string{path, "?" + name + "=other"})
+				}
+			}
+			for _, b := range rule.Binaries {
+				r := request{program: sample(b.Path), host: sample(e.Host), port: e.Port}
+				for _, target := range targets {
+					for _, r.method = range []string{"GET", "POST", "DELETE"} {
+						r.path, r.query = target[0], target[1]
+						all = append(all, r)
+					}
+				}
+				r.method = "GET"
+				program, host, port := r, r, r
+				program.program, host.host, port.port = "/opt/other/tool", "sub."+r.host, r.port+1
+				all = append(all, program, host, port)
+			}
+		}
+	}
+	return append(all, request{program: "/usr/bin/curl", method: "GET", host: "unlisted.test", port: 443, path: "/"})
+}
+
+func TestOpenShellCorpus(t *testing.T) {
+	files, _ := filepath.Glob(lidtest.Corpus(t, "openshell/*.yaml"))
+	counts := map[bool]int{}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			data, err := os.ReadFile(file)
+			var ref reference
+			if err != nil || yaml.Unmarshal(data, &ref) != nil {
+				t.Fatal("cannot read the source", err)
+			}
+			decide, _ := imported(t, string(data), Options{})
+			check := func(a action.Action, want bool) {
+				if v := decide(a); v.Runs() != want {
+					t.Errorf("%s by %q: %s (%s), but the source allows it: %v", a.Target(), a.Program, v.Verdict, v.Reason, want)
+				}
+				counts[want]++
+			}
+			for _, r := range ref.requests() {
+				check(action.Action{HTTP: fmt.Sprintf("%s https://%s:%d%s%s", r.method, r.host, r.port, r.path, r.query), Program: r.program}, ref.allows(r))
+			}
+			check(action.Action{Read: "/root/unlisted"}, false)
+			check(action.Action{Write: "/project/x"}, ref.Files == nil || ref.Files.Workdir)
+			if ref.Files == nil {
+				return
+			}
+			for _, path := range slices.Concat(ref.Files.RO, ref.Files.RW) {
+				if !regexp.MustCompile("^/(tmp|proc|dev)").MatchString(path) { // the sandbox has its own
+					check(action.Action{Read: path + "/x"}, true)
+					check(action.Action{Write: path + "/x"}, !slices.Contains(ref.Files.RO, path))
+				}
+			}
+		})
+	}
+	if t.Logf("%d files: %d allowed and %d refused actions", len(files), counts[true], counts[false]); counts[true] == 0 {
+		t.Error("nothing was checked")
+	}
+}

@@ -1,0 +1,9 @@
+package author_test
+
+import (
+	"testing"
+
+	"github.com/lidgate/lidgate/internal/lidtest"
+)
+
+func TestScripts(t *testing.T) { lidtest.Scripts(t, "testdata") }
