@@ -70,7 +70,7 @@ func (s service) find(b *browser, admin, n, target string) string {
 	return ""
 }
 
-func TestDesktop(t *testing.T) { tour(t, newBrowser(t, "desktop", 1280, 760)) }
+func TestDesktop(t *testing.T) { tour(t, newBrowser(t, "desktop", 1280, 850)) }
 
 func TestPhone(t *testing.T) {
 	tour(t, newBrowser(t, "phone", 375, 760, chromedp.EmulateMobile, chromedp.EmulateTouch))
@@ -91,7 +91,7 @@ func tour(t *testing.T, b *browser) {
 	s.want(<-s.hold(agent, `{"tool": "get_order", "args": {"id": 4127}}`), `"allow"`)
 	s.want(<-s.hold(agent, `{"tool": "search_help", "args": {"query": "refund for a damaged parcel"}}`), `"allow"`)
 	s.want(<-s.hold(agent, `{"tool": "export_customers", "args": {"city": "Leeds"}}`), `"deny"`)
-	refund := s.hold(agent, `{"tool": "refund_order", "args": {"order": 4127, "amount": 249.9, "reason": "arrived damaged"}}`)
+	refund := s.hold(agent, `{"tool": "refund_order", "dir": "/srv/helpdesk", "args": {"order": 4127, "amount": 249.9, "reason": "arrived damaged"}}`)
 	id := s.find(b, admin, "1", "refund_order")
 	push := s.hold(builder, `{"exec": ["git", "push", "origin", "main"]}`)
 	reply := s.hold(writer, `{"tool": "post_reply", "args": `+hostile+`}`)
@@ -118,6 +118,7 @@ func tour(t *testing.T, b *browser) {
 	b.see(".outcome", "Rejected by dana. not with <b>that</b> link")
 	s.want(<-reply, `"verdict":"deny"`, "not with <b>that</b> link")
 
+	returnFromSignOn(s, b)
 	trail(b)
 	tokens(s, b)
 
@@ -155,6 +156,17 @@ func tour(t *testing.T, b *browser) {
 	s.Call(admin, "POST /v1/approvals/"+id+"/approve", "")
 	b.see(".outcome", "omar", "dana")
 	s.want(<-drop, `"verdict":"allow"`)
+}
+
+// returnFromSignOn plays the last step of single sign-on, which hands over the key in the fragment.
+func returnFromSignOn(s service, b *browser) {
+	key := b.eval(`localStorage.getItem("lidgate-key")`)
+	b.eval(`localStorage.clear(), sessionStorage.setItem("lidgate-page", "#/alerts")`)
+	b.open(s.URL + "/#key=" + key)
+	b.see("h1", "Alerts")
+	s.want(b.eval("location.hash"), "#/alerts")
+	b.open(s.URL + "/#key=a-stranger's")
+	b.see("h1", "Waiting for approval")
 }
 
 func trail(b *browser) {

@@ -36,7 +36,7 @@ const row = (r, current) =>
 function request(node, id, app, signal) {
   const path = "approvals/" + encodeURIComponent(id);
   const [head, body, past, foot] = [h("div.stack"), h("div.stack"), h("div.stack"), h("div.answer")];
-  const note = h("input", { name: "note", maxlength: 600, placeholder: t("Note (a rejection's reaches the agent)"), "aria-label": t("Note") });
+  const note = h("input", { name: "note", maxlength: 600, placeholder: t("Note for the agent, if you reject"), "aria-label": t("Note") });
   const answer = (verb) => attempt(foot, async () => {
     draw(await call("POST", `${path}/${verb}`, { note: note.value }));
     refreshAll();

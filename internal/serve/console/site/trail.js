@@ -4,13 +4,15 @@ import { attempt, badge, clock, empty, facts, form, h, heading, json, marked, pl
 import { t } from "./words.js";
 
 const pageSize = 100;
+// These are recorded as allowed, but are no actions.
+const events = ["session", "token", "policy", "kill"];
 
 function details(r) {
   const story = r.about ?? r.id;
   return h("div.stack.more",
     facts({
       Target: h("span.mono", marked(plain(r.target))),
-      Who: who(r),
+      Who: (r.agent || r.role || r.user) && who(r),
       Why: plain(r.reason),
       Rule: plain(r.rule),
       Session: sessionLink(r.session),
@@ -23,10 +25,10 @@ function details(r) {
 }
 
 function record(r, brief) {
-  const isAlert = r.kind === "alert";
+  const isEvent = !r.verdict || (events.includes(r.kind) && r.verdict === "allow");
   const node = h("details.record", { ontoggle: () => node.children.length > 1 || node.append(details(r)) },
-    h("summary", clock(r.time), badge(isAlert ? "alert" : r.verdict || r.kind),
-      h("span.what.clip", isAlert ? plain(r.reason) : [h("span.mono", r.verdict && h("span.muted", r.kind + " "), plain(r.target)),
+    h("summary", clock(r.time), badge(isEvent ? r.kind : r.verdict),
+      h("span.what.clip", r.kind === "alert" ? plain(r.reason) : [h("span.mono", !isEvent && h("span.muted", r.kind + " "), plain(r.target)),
         h("span.muted", " " + (brief && r.args ? plain(JSON.stringify(r.args)) : plain(r.reason)))]),
       !brief && h("span.who.muted.clip", who(r))));
   return node;

@@ -39,7 +39,7 @@ const chinese = {
   "Exact arguments": "完整参数",
   "What it touches": "涉及范围",
   "What the session did just before": "该会话此前的操作",
-  "Note (a rejection's reaches the agent)": "备注（驳回时会告知智能体）",
+  "Note for the agent, if you reject": "备注（驳回时会告知智能体）",
   Reject: "驳回", "Approve once": "批准一次",
   "Approved by {0}. This exact action may run once.": "{0} 已批准。此操作可按原样执行一次。",
   "Rejected by {0}.": "{0} 已驳回。",
