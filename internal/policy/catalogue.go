@@ -24,17 +24,17 @@ func (p *Policy) indexTools() {
 
 // Tool returns what the catalogue says of a tool. The caller must not change it.
 func (p *Policy) Tool(name string) *Description {
-	exact := p.exactTools[name]
-	if len(p.globTools) == 0 && len(exact) == 1 {
-		return &exact[0].Description
-	}
-	d := &Description{}
+	found := make([]*Described, 0, 4)
 	for _, t := range p.globTools {
 		if Match(t.Name, name) {
-			d.join(&t.Description)
+			found = append(found, t)
 		}
 	}
-	for _, t := range exact {
+	if found = append(found, p.exactTools[name]...); len(found) == 1 {
+		return &found[0].Description
+	}
+	d := &Description{}
+	for _, t := range found {
 		d.join(&t.Description)
 	}
 	return d
