@@ -46,15 +46,41 @@ func (s *supervisor) planLayout() (*layout, error) {
 		l.rules = l.with(worktreeRules(l.rules, s.workspace)...)
 	}
 	l.rules = l.with(repositoryRules(l.rules, s.workspace)...)
-	l.rules = l.with(s.toolchainRules(l.rules)...)
-	searched := l.rules
-	l.unmonitored = l.rules
 	if s.Monitor {
+		l.unmonitored = l.with(s.toolchainRules(l.rules)...)
+		l.rules = monitorRules(l.unmonitored, s.home)
 		// The whole host is too much to search. Beyond the policy's own trees, masks go on at first use.
-		searched = l.with(rule(action.ReadWrite, s.workspace, monitoring))
-		l.rules = monitorRules(l.rules, s.home)
+		return l, l.survey(l.unmonitored.with(rule(action.ReadWrite, s.workspace, monitoring)))
 	}
-	return l, l.survey(searched)
+	// Finding the toolchains takes as long as the survey, and seldom bears on it.
+	toolchains, granted := make(chan []action.FileRule, 1), l.rules
+	go func() { toolchains <- s.toolchainRules(granted) }()
+	if err := l.survey(l.rules); err != nil {
+		return nil, err
+	}
+	return l, l.extend(<-toolchains)
+}
+
+// extend adds rules that name their paths outright, and surveys again if a restriction reaches into them.
+func (l *layout) extend(more []action.FileRule) error {
+	var restricted []string
+	for _, r := range l.all() {
+		if r.Access == action.Denied || r.Access == action.NoExec {
+			base, _ := paths.Split(r.Path)
+			restricted = append(restricted, base)
+		}
+	}
+	l.rules = l.with(more...)
+	again := false
+	for _, r := range more {
+		file, _ := paths.Split(r.Path)
+		l.addNamed(file, r.Access)
+		again = again || slices.ContainsFunc(restricted, func(base string) bool { return paths.Within(file, base) || paths.Within(base, file) })
+	}
+	if again {
+		return l.survey(l.rules)
+	}
+	return nil
 }
 
 // survey finds the points of every rule.

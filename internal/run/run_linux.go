@@ -128,11 +128,15 @@ func (s *supervisor) open() (err error) {
 
 // prepare works out what the sandbox holds, and opens its doors.
 func (s *supervisor) prepare() (spec sandbox.Spec, err error) {
-	var trust furniture
-	var trustErr error
-	var trusting sync.WaitGroup
-	trusting.Go(func() { trust, trustErr = s.trust() })
-	defer trusting.Wait()
+	var doors furniture
+	var doorsErr error
+	var opening sync.WaitGroup
+	opening.Go(func() {
+		if doors, doorsErr = s.trust(); doorsErr == nil {
+			doorsErr = s.openDoors(&doors)
+		}
+	})
+	defer opening.Wait()
 	if s.layout, err = s.planLayout(); err != nil {
 		return spec, err
 	}
@@ -140,13 +144,10 @@ func (s *supervisor) prepare() (spec sandbox.Spec, err error) {
 	if err != nil {
 		return spec, err
 	}
-	if err := s.openDoors(&own); err != nil {
-		return spec, err
+	if opening.Wait(); doorsErr != nil {
+		return spec, doorsErr
 	}
-	if trusting.Wait(); trustErr != nil {
-		return spec, trustErr
-	}
-	own.add(trust)
+	own.add(doors)
 	spec = sandbox.Spec{
 		Argv: s.Command, Dir: s.startFolder(), Mounts: s.layout.mounts(own.mounts), Quota: s.plan.Quota,
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true,

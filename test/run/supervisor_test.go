@@ -73,6 +73,8 @@ func TestToolchainsWorkWithoutTheirCredentials(t *testing.T) {
 	h.Env = append(h.Env, "PATH="+strings.ReplaceAll("~/.cargo/bin:~/.nvm/v1/bin:~/.local/bin:~/scripts:~:~/work/bin:~/work/sbin:/usr/bin:/bin", "~", h.Home))
 	h.Shell(script).Want(0, "credentials.toml:hunter2", "npmrc:hunter2")
 	h.Inside(script).Want(0, "crate ran", "nod ran", "tool ran", "mine ran").Without("hunter2")
+	h.Policy("extends: [coding]\nfilesystem: {denied: [~/**/data]}")
+	h.Inside(`crate; nod`).Want(1, "crate ran", "Permission denied")
 }
 
 func TestAnAgentsStateLastsButNotItsSettings(t *testing.T) {
