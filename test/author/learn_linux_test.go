@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -27,10 +28,12 @@ func TestALearnedPolicyPassesTheSameRunAndNoMore(t *testing.T) {
 	used, other := lidtest.Site(t, site), lidtest.Site(t, site)
 	lidtest.WriteFiles(t, top, map[string]string{
 		"data/expected [1].txt": "42\n", "data/unused.txt": "unused\n", "home/.ssh/id_ed25519": "key\n", "work/.env": "KEY=1\n",
+		"home/go/pkg/mod/m/a": "module\n", "home/.cache/tool/old": "", "lib/__pycache__/old": "",
 		"work/sum.c": "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 40 + 2); return 0; }\n",
 		// Even monitoring reaches a private address only when some rule names its host.
-		"work/old.yaml": fmt.Sprintf("network: {hosts: {api.test: 127.0.0.1, other.test: 127.0.0.1}, allowed_endpoints: [idle.test, 'GET api.test:%d/health']}\n", used),
+		"work/old.yaml": fmt.Sprintf("extends: [toolchains]\nnetwork: {hosts: {api.test: 127.0.0.1, other.test: 127.0.0.1}, allowed_endpoints: [idle.test, 'GET api.test:%d/health']}\n", used),
 		"work/Makefile": fmt.Sprintf("test:\n\tmkdir -p build\n\tcc -o build/sum sum.c\n\t./build/sum | cmp - '%s/data/expected [1].txt'\n"+
+			"\tcmp ~/go/pkg/mod/m/a ~/go/pkg/mod/m/a\n\tmkdir -p ~/.cache/tool && echo > ~/.cache/tool/new\n\t-echo > ../lib/__pycache__/new\n"+
 			"\t-cmp ~/.ssh/id_ed25519 sum.c\n\tcurl -fsS http://api.test:%d/builds/17/status\n", top, used),
 	})
 	lidgate := func(args ...string) (stdout, stderr string, err error) {
@@ -52,8 +55,8 @@ func TestALearnedPolicyPassesTheSameRunAndNoMore(t *testing.T) {
 	must("run", "--policy", "old.yaml", "--monitor", "--", "make", "test")
 	learned, addition := must("learn", "--policy", "old.yaml"), must("learn", "--policy", "old.yaml", "--add")
 	t.Log(learned)
-	if strings.Contains(learned, "/.ssh\n") || strings.Contains(learned, "- ~/.ssh") || !strings.Contains(learned, "# endpoint idle.test (old.yaml:1)") {
-		t.Error("want no credentials, and the idle grant listed")
+	if regexp.MustCompile(`- [^#\n]*(\.ssh|\.cache|__pycache__)`).MatchString(learned) || !strings.Contains(learned, "# endpoint idle.test (old.yaml:2)") {
+		t.Error("want no credentials or caches, and the idle grant listed")
 	}
 	for name, text := range map[string]string{"learned.yaml": learned, "addition.yaml": addition} {
 		lidtest.WriteFiles(t, top+"/work", map[string]string{name: text})

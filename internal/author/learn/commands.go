@@ -40,7 +40,7 @@ func (l *learner) takeCommand(r *action.Record, argv []string) {
 	if name != "" {
 		run.Names = []string{name}
 	}
-	if run.Path != "" && !masked(r, run.Path) {
+	if run.Path != "" && !masked(r, run.Path) && (name == "" || !l.present.Policy.Sandbox.Toolchains) {
 		l.takeFile(r, action.Read, run.Path, "")
 	}
 	if l.granted(r, &policy.Part{Kind: action.Exec, Run: run}) || r.Serves != "" {

@@ -39,7 +39,7 @@ func (l *learner) takeFile(r *action.Record, op action.Kind, path, by string) {
 	}
 	switch {
 	case l.add && (!writes && rights.Read || op == action.Write && rights.Write || rights.Delete):
-	case rights.Is(action.System) && r.Kind != string(action.Tool):
+	case r.Kind != string(action.Tool) && (rights.Is(action.System) || l.dispensable(path, writes)):
 	case l.isCredential(path):
 		l.Note("not learned, since it holds credentials: %s; `secrets` lends a key without showing it", path)
 	default:
@@ -83,11 +83,7 @@ func (l *learner) tooWide(folder string) bool {
 // private returns a test for the paths that the sandbox provides anyway: its caches, and what the
 // run itself made in /tmp.
 func (l *learner) private() func(string) bool {
-	var folders []string
-	sandbox := &l.present.Policy.Sandbox
-	for _, name := range slices.Concat(sandbox.Caches, sandbox.Keep) {
-		folders = append(folders, filepath.Join(l.place.Home, name))
-	}
+	folders := l.privateCaches()
 	top := func(path string) string {
 		for path != filepath.Dir(path) && !slices.Contains(tempFolders, filepath.Dir(path)) {
 			path = filepath.Dir(path)
@@ -111,6 +107,39 @@ func (l *learner) private() func(string) bool {
 	}
 }
 
+// privateCaches returns the folders that the sandbox keeps for itself and that a run can fill again.
+// Monitoring shows the host's caches in their place, so one that was only read, such as a store of
+// modules, has to be granted.
+func (l *learner) privateCaches() []string {
+	sandbox := &l.present.Policy.Sandbox
+	folders := []string{filepath.Join(l.place.Home, ".cache", "go-build")} // go needs it writable, even to read it
+	for _, name := range sandbox.Keep {
+		folders = append(folders, filepath.Join(l.place.Home, name))
+	}
+	for _, name := range sandbox.Caches {
+		cache := filepath.Join(l.place.Home, name) + string(filepath.Separator)
+		for _, path := range slices.Sorted(maps.Keys(l.files)) {
+			rest, inside := strings.CutPrefix(path+string(filepath.Separator), cache)
+			first, _, _ := strings.Cut(rest, string(filepath.Separator))
+			if inside && first == "" {
+				delete(l.files, path)
+			} else if inside && l.files[path].written && !slices.Contains(folders, cache+first) {
+				folders = append(folders, cache+first)
+				l.Note("the sandbox has its own %s, empty at first, so its first run may fetch more than this one did", l.pattern(cache+first))
+			}
+		}
+	}
+	return folders
+}
+
+// dispensable reports whether programs do as well without this use. Granting it would let an agent
+// plant code for the host to run, or name what differs in each run.
+func (l *learner) dispensable(path string, writes bool) bool {
+	path = filepath.ToSlash(path)
+	return !l.inWorkspace(path) && (within(path, []string{"/sys/fs/cgroup", "/sys/kernel/mm", "/tmp/node-compile-cache"}) ||
+		strings.Contains(path+"/", "/go/telemetry/") || writes && strings.Contains(path+"/", "/__pycache__/"))
+}
+
 func (l *learner) writeFiles() {
 	private := l.private()
 	maps.DeleteFunc(l.files, func(path string, _ *fileUse) bool { return private(path) })
@@ -131,7 +160,7 @@ func (l *learner) writeFiles() {
 			entry(into, grant).merge(&use.tally)
 		}
 	}
-	if l.sandboxed && l.inWorkspace(l.place.Workspace) && !(l.add && l.table.Lookup(l.place.Workspace).Read) {
+	if l.sandboxed && l.inWorkspace(l.place.Workspace) && (!l.add || !l.table.Lookup(l.place.Workspace).Read) {
 		entry(reads, l.place.Workspace)
 	}
 	l.foldReads(reads)
