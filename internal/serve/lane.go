@@ -10,20 +10,12 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // laneBuffer is the largest request, headers and body together, that the lane answers.
 const laneBuffer = 16 << 10
-
-// laneRequests are the first lines of the calls that a door makes. Each has one short answer.
-var laneRequests = [...]string{
-	"POST /v1/decide HTTP/1.1\r\n", "POST /v1/results HTTP/1.1\r\n", "POST /v1/sessions HTTP/1.1\r\n",
-}
 
 // lane is a listener that answers a door's small, plain calls by itself, with the same parser and
 // handler as net/http, but without the goroutine, context and timers that it spends on each.
@@ -98,8 +90,7 @@ type laneConn struct {
 	mu      sync.Mutex
 	renewed time.Time
 
-	request bytes.Reader
-	parser  *bufio.Reader
+	heads laneHeads
 
 	status int
 	header http.Header
@@ -117,7 +108,6 @@ func (c *laneConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite(
 
 func (l *lane) serve(conn net.Conn) {
 	c := &laneConn{Conn: conn, lane: l, in: bufio.NewReaderSize(conn, laneBuffer), header: http.Header{}}
-	c.parser = bufio.NewReaderSize(&c.request, 512)
 	wake := context.AfterFunc(l.open, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -184,14 +174,8 @@ func (c *laneConn) renew(patience time.Duration) bool {
 // next takes a request that is for the lane. It leaves any other unread, a malformed one included.
 func (c *laneConn) next() *http.Request {
 	arrived, _ := c.in.Peek(c.in.Buffered())
-	head := bytes.Index(arrived, []byte("\r\n\r\n")) + len("\r\n\r\n")
-	if head < len("\r\n\r\n") || !forLane(arrived) {
-		return nil
-	}
-	c.request.Reset(arrived[:head])
-	c.parser.Reset(&c.request)
-	r, malformed := http.ReadRequest(c.parser)
-	if malformed != nil || c.parser.Buffered()+c.request.Len() > 0 || !plain(r) || r.ContentLength > int64(laneBuffer-head) {
+	r, head := c.heads.read(arrived)
+	if r == nil || r.ContentLength > int64(laneBuffer-head) {
 		return nil
 	}
 	whole, err := c.in.Peek(head + int(r.ContentLength))
@@ -204,25 +188,6 @@ func (c *laneConn) next() *http.Request {
 	r.Body = io.NopCloser(&c.wire)
 	_, _ = c.in.Discard(len(whole)) // it is all there
 	return r
-}
-
-func forLane(request []byte) bool {
-	for _, line := range laneRequests {
-		if len(request) > len(line) && string(request[:len(line)]) == line {
-			return true
-		}
-	}
-	return false
-}
-
-// plain reports whether a request's length is beyond doubt, and it asks for nothing but an answer.
-func plain(r *http.Request) bool {
-	for name := range r.Header {
-		if name == "Expect" || name == "Upgrade" || strings.Contains(name, " ") {
-			return false
-		}
-	}
-	return r.Host != "" && httpguts.ValidHostHeader(r.Host) && !r.Close && r.TransferEncoding == nil && r.ContentLength > 0
 }
 
 func (c *laneConn) answer(r *http.Request) error {

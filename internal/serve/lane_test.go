@@ -74,10 +74,22 @@ func FuzzLaneAgreesWithNetHTTP(f *testing.F) {
 	} {
 		f.Add([]byte(stream))
 	}
+	// A head that is like the one before it, but for its length, must be read as if it came alone.
+	for _, headers := range []string{
+		"Content-Length: #\r\n", "Content-Length: #\r\nAuthorization: Bearer #\r\n", "Content-Length: #\r\ncontent-length: 2\r\n",
+		"content-length: 2\r\nContent-Length: #\r\n", "Content-Length: #\r\n \r\n", "Content-Length: #\r\n 1\r\n", "Content-Length: # \r\n",
+		"Content-Length: #\nX: y\r\n", "X: a\r\n Content-Length: 7\r\nContent-Length: #\r\n", "Content-Length: #\r\nX: \x00\r\n",
+		"Content-Length: #\r\nX: a\rb\r\n", "Content-Length: #\r\nTransfer-Encoding: identity\r\n", "Content-Length: #\r\n: x\r\n",
+	} {
+		for _, length := range []string{"3", "03", "0", "", "+3", "-3", "3, 3", "0x3", "9223372036854775807", "18446744073709551619"} {
+			sized := func(n string) string { return decideLine + strings.ReplaceAll(headers, "#", n) + "\r\n" }
+			f.Add([]byte(sized("2") + "{}" + sized(length) + "{} " + call))
+		}
+	}
 	echo := func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		w.WriteHeader(http.StatusAccepted)
-		_, _ = fmt.Fprintf(w, "%s %q %q %q %v", r.Method, r.URL.Path, r.Header["Authorization"], body, err != nil)
+		_, _ = fmt.Fprintf(w, "%s %q %q %q %q %v", r.Method, r.Host, r.URL.Path, r.Header, body, err != nil)
 	}
 	ours, theirs := start(f, echo, true), start(f, echo, false)
 	f.Fuzz(func(t *testing.T, stream []byte) {

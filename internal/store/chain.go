@@ -101,7 +101,7 @@ func (v View) head() (Link, error) { return v.link("head") }
 
 const recordColumns = "seq, hash, body, latest, at, n, id, kind, session, task, agent, role, person, target, verdict, risk, about"
 
-// writer is a transaction that can add many rows at once.
+// writer is a transaction that can add many rows at once. A row is good until the next is asked for.
 type writer interface {
 	querier
 	insert(table, columns string, n int, row func(i int) []any) error
@@ -123,13 +123,19 @@ func chain(w writer, entries []entry) error {
 		return err
 	}
 	high := micros(latest)
+	var row []any
+	var last [11]string
+	var stored [len(last)]any // boxed once for each run of like values
 	err = w.insert("records", recordColumns, len(entries), func(i int) []any {
 		e := &entries[i]
 		head, high = head.next(e.body), max(high, e.at)
-		return []any{
-			head.Seq, head.Hash, e.body, high, e.at, e.n, escape(e.id), escape(e.kind), escape(e.session), escape(e.task),
-			escape(e.agent), escape(e.role), escape(e.user), escape(e.target), escape(e.verdict), escape(e.risk), escape(e.about),
+		for j, text := range [len(last)]string{e.id, e.kind, e.session, e.task, e.agent, e.role, e.user, e.target, e.verdict, e.risk, e.about} {
+			if i == 0 || text != last[j] {
+				last[j], stored[j] = text, escape(text)
+			}
 		}
+		row = append(append(row[:0], head.Seq, head.Hash, e.body, high, e.at, e.n), stored[:]...)
+		return row
 	})
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ create index records_session on records (session, seq);
 create index records_task on records (task, seq) where task <> '';
 create index records_about on records (about) where about <> '';
 create index records_denied on records (seq) where verdict = 'deny';
+create index records_notable on records (seq) where verdict in ('deny', 'ask') or risk >= 'L3' or kind = 'alert';
 create index records_task_denied on records (task, verdict, seq, hash, body) where task <> '' and verdict = 'deny';
 create table unsealed (n serial primary key, body blob);
 create table passes (id text primary key, holder text, digest text, kind text, agent text, session text, token text,

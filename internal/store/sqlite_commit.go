@@ -124,10 +124,26 @@ func (s *savepoint) run(sql string, args []any, each func(row) error) (n int64, 
 	return n, s.failed
 }
 
+// rowsAtOnce is how many rows one statement takes, when there are so many.
+const rowsAtOnce = 32
+
+// insert says "or fail" to spare each statement a journal of its own: an error ends the transaction.
 func (c *sqliteConn) insert(table, columns string, n int, row func(int) []any) (err error) {
-	sql := "insert into " + table + " (" + columns + ") values (?" + strings.Repeat(",?", strings.Count(columns, ",")) + ")"
-	for i := 0; i < n && err == nil; i++ {
-		_, err = c.run(sql, row(i), nil)
+	one := "(?" + strings.Repeat(",?", strings.Count(columns, ",")) + ")"
+	var args []any
+	next := 0
+	for _, rows := range [...]int{rowsAtOnce, 1} {
+		if n-next < rows {
+			continue
+		}
+		sql := "insert or fail into " + table + " (" + columns + ") values " + one + strings.Repeat(","+one, rows-1)
+		for ; next+rows <= n && err == nil; next += rows {
+			args = args[:0]
+			for i := range rows {
+				args = append(args, row(next+i)...)
+			}
+			_, err = c.run(sql, args, nil)
+		}
 	}
 	return err
 }

@@ -21,7 +21,7 @@ const (
 type sqliteConn struct {
 	path       string
 	conn       *sqlite3.Conn
-	statements map[string]*sqlite3.Stmt
+	statements map[string]*statement
 	spoilt     bool
 	opened     time.Time
 	// logged is the length of the log, in pages, after this connection's last commit.
@@ -29,7 +29,7 @@ type sqliteConn struct {
 }
 
 func connectSQLite(path string) (*sqliteConn, error) {
-	c := &sqliteConn{path: path, statements: map[string]*sqlite3.Stmt{}, opened: time.Now()}
+	c := &sqliteConn{path: path, statements: map[string]*statement{}, opened: time.Now()}
 	var err error
 	if c.conn, err = sqlite3.OpenFlags(sqliteURI(path), sqlite3.OPEN_READWRITE|sqlite3.OPEN_URI); err != nil {
 		return nil, c.explain(err)
@@ -70,7 +70,7 @@ func (c *sqliteConn) forgetStatements() {
 	clear(c.statements)
 }
 
-func (c *sqliteConn) prepare(sql string) (*sqlite3.Stmt, error) {
+func (c *sqliteConn) prepare(sql string) (*statement, error) {
 	if stmt := c.statements[sql]; stmt != nil {
 		return stmt, nil
 	}
@@ -78,32 +78,56 @@ func (c *sqliteConn) prepare(sql string) (*sqlite3.Stmt, error) {
 		c.forgetStatements()
 	}
 	stmt, _, err := c.conn.Prepare(strings.ReplaceAll(sql, "$", "?"))
-	if err == nil {
-		c.statements[sql] = stmt
+	if err != nil {
+		return nil, err
 	}
-	return stmt, err
+	c.statements[sql] = &statement{stmt, make([]any, stmt.BindCount())}
+	return c.statements[sql], nil
+}
+
+// statement remembers what is bound to it, as most of a record's columns are those of the one before.
+type statement struct {
+	*sqlite3.Stmt
+	bound []any
+}
+
+func (s *statement) bind(args []any) (err error) {
+	if len(args) != len(s.bound) {
+		return fmt.Errorf("a statement takes %d values, and was given %d", len(s.bound), len(args))
+	}
+	for i, arg := range args {
+		if _, blob := arg.([]byte); !blob && arg == s.bound[i] && arg != nil {
+			continue
+		}
+		switch s.bound[i] = nil; v := arg.(type) {
+		case int64:
+			err = s.BindInt64(i+1, v)
+		case string:
+			err = s.BindText(i+1, v)
+		case []byte:
+			arg, err = nil, s.BindBlob(i+1, v)
+		default:
+			err = fmt.Errorf("cannot store a %T", v)
+		}
+		if err != nil {
+			return err
+		}
+		s.bound[i] = arg
+	}
+	return nil
 }
 
 func (c *sqliteConn) run(sql string, args []any, each func(row) error) (int64, error) {
 	stmt, err := c.prepare(sql)
-	for i := 0; i < len(args) && err == nil; i++ {
-		switch v := args[i].(type) {
-		case int64:
-			err = stmt.BindInt64(i+1, v)
-		case string:
-			err = stmt.BindText(i+1, v)
-		case []byte:
-			err = stmt.BindBlob(i+1, v)
-		default:
-			err = fmt.Errorf("cannot store a %T", v)
-		}
+	if err == nil {
+		err = stmt.bind(args)
 	}
 	if err != nil {
 		return 0, c.explain(err)
 	}
 	for err == nil && stmt.Step() {
 		if each != nil {
-			err = each(sqliteRow{stmt})
+			err = each(sqliteRow{stmt.Stmt})
 		}
 	}
 	if failed := stmt.Reset(); failed != nil {
