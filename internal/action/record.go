@@ -55,3 +55,20 @@ func NewRecord(id string, at time.Time, kind string, who *Identity) Record {
 		Instance: who.Instance, Role: who.Role, User: who.User.Name(), Chain: who.Chain,
 	}
 }
+
+// Origin returns the agent that answers for what self does at the end of chain: the first that
+// handed on its token's rights, or else self. An agent names its delegates as it likes, so what is
+// counted for each agent is counted for this one. A harness, whose link has the session of the
+// token that it issued, answers for none.
+func Origin(self Link, chain []Link) Link {
+	for i, link := range chain {
+		next := self
+		if i+1 < len(chain) {
+			next = chain[i+1]
+		}
+		if link.Token != "" && link.Session != next.Session {
+			return link
+		}
+	}
+	return self
+}

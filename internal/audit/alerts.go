@@ -107,6 +107,9 @@ func (a *alerter) refusals(r *action.Record) error {
 	if r.Verdict != action.Deny || r.Monitored || r.Kind == "approval" || !a.config.On(action.AlertRefusals) {
 		return nil
 	}
+	origin := action.Origin(action.Link{Agent: r.Agent, Role: r.Role, User: action.User{"name": r.User}, Session: r.Session}, r.Chain)
+	r = new(*r)
+	r.Agent, r.Role, r.User, r.Session = origin.Agent, origin.Role, origin.User.Name(), origin.Session
 	key := fmt.Sprintf("%q %q %q", r.Agent, r.Role, r.User)
 	wait, err := a.tx.Rate("alert refusals "+key, limit.Count-1, limit.Within, r.Time)
 	if err != nil || wait == 0 {

@@ -100,3 +100,19 @@ func TestSuspension(t *testing.T) {
 		same(t, must(s.View(t.Context()).Stopped("good")), "")
 	}
 }
+
+func TestADelegatesRefusalsFallOnItsDelegator(t *testing.T) {
+	records := refusals(10, "good", 0)
+	for i := range records {
+		records[i].Session, records[i].Chain = fmt.Sprint("delegate", i), []action.Link{{Agent: "bad", Session: "bad", Token: "t"}}
+	}
+	s := open(t, store.Memory, records...)
+	check(t, s.Commit(t.Context(), func(tx *store.Tx) error {
+		_, _, err1 := tx.OpenSession(store.Session{ID: "bad", Identity: action.Identity{Agent: "bad"}})
+		_, _, err2 := tx.OpenSession(store.Session{ID: "good", Identity: action.Identity{Agent: "good"}})
+		return errors.Join(err1, err2)
+	}))
+	same(t, alerts(t, s, action.AlertConfig{Refusals: action.RefusalAlert{Suspend: true}}, t0), "refusals:0")
+	same(t, must(s.View(t.Context()).Stopped("bad")) != "", true)
+	same(t, must(s.View(t.Context()).Stopped("good")), "")
+}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/identity"
+	"github.com/lidgate/lidgate/internal/open"
 	"github.com/lidgate/lidgate/internal/store"
 )
 
@@ -49,6 +50,9 @@ func tokenIssueCommand() *cobra.Command {
 				return err
 			}
 			g.Agent, g.Role, g.User, g.Session, g.Task, g.Mode = who.Agent, who.Role, who.User, who.Session, who.Task, who.Mode
+			if err := checkTokenRole(cmd, g.Role); err != nil {
+				return err
+			}
 			var issued identity.Issued
 			if err := callDesk(cmd, http.MethodPost, "/v1/tokens", g, &issued); err != nil {
 				return err
@@ -65,12 +69,25 @@ func tokenIssueCommand() *cobra.Command {
 	}
 	addIdentityFlags(cmd)
 	f := cmd.Flags()
+	f.String("policy", "", "refuse a role that this policy `FILE` does not define")
 	f.BoolVar(&g.Harness, "harness", false, "for trusted code, which names sessions and vouches")
 	f.StringVar(&g.Approver, "approver", "", "a person who answers held actions")
 	f.StringVar(&g.Admin, "admin", "", "a person who also issues tokens and kills")
 	f.StringSliceVar(&g.Groups, "group", nil, "a group of that person's, for a rule's approvers")
 	f.StringVar((*string)(&g.TTL), "ttl", "", "how long it lasts, such as 2h, 30d or never (default 90d; 1h when handed on)")
 	return cmd
+}
+
+// checkTokenRole does what a server does by itself, as the local store has no policy to ask.
+func checkTokenRole(cmd *cobra.Command, role string) error {
+	if role == "" || flagText(cmd, "policy") == "" {
+		return nil
+	}
+	found, err := open.Find(openOptions(cmd))
+	if err == nil {
+		_, err = found.View(role)
+	}
+	return err
 }
 
 func tokenListCommand() *cobra.Command {

@@ -30,6 +30,7 @@ type session struct {
 type pulse struct {
 	gate     *Gate
 	sessions recent[string, *session]
+	tokens   recent[string, int64] // the epoch at which each was last good
 	epoch    atomic.Int64
 	readAt   atomic.Pointer[time.Time]
 	reading  sync.Mutex
@@ -130,6 +131,9 @@ func (g *Gate) alive(ctx context.Context, who *action.Identity, o *action.Openin
 	s, err := g.session(ctx, who, o)
 	if err == nil && s.stopped != "" {
 		return nil, stoppedBy(s.stopped)
+	}
+	if err == nil {
+		err = g.checkTokens(ctx, who)
 	}
 	return s, err
 }

@@ -92,7 +92,7 @@ func (r *Registry) Answer(ctx context.Context, by *Principal, id string, approve
 	return request, err
 }
 
-// stillGood looks past the cache: a revoked approver has no last half second.
+// stillGood looks past the cache: a revoked token has no last half second in which to approve or issue.
 func stillGood(tx *store.Tx, p *Principal, now time.Time) error {
 	if p.ID == "" {
 		return nil

@@ -198,6 +198,9 @@ func (r *Registry) keep(ctx context.Context, by *Principal, t *store.Token) erro
 		return err
 	}
 	err = r.Store.Commit(ctx, func(tx *store.Tx) error {
+		if err := stillGood(tx, by, t.Created); err != nil {
+			return err
+		}
 		if by.Kind == Agent && t.Parent != "" {
 			wait, err := tx.Rate("delegating "+t.Identity.Chain[0].Token, maxDelegations, time.Hour, t.Created)
 			if err != nil || wait > 0 {

@@ -77,7 +77,27 @@ func (tx *Tx) kill(k Kill, now time.Time) (n Killed, err error) {
 	if k.Session != "" {
 		rights = "session = $1"
 	}
-	return n, tx.endRights(rights+" or token in "+doomed+" or session in (select id from sessions where stopped <> '')", arg, reason, &n)
+	if err := tx.endRights(rights+" or token in "+doomed+" or session in (select id from sessions where stopped <> '')", arg, reason, &n); err != nil {
+		return n, err
+	}
+	err = tx.voidOrphans(reason, now, &n)
+	return n, err
+}
+
+// voidOrphans ends the requests that a service made for a caller who is now dead.
+func (tx *Tx) voidOrphans(reason string, now time.Time, n *Killed) error {
+	pending, err := tx.PendingRequests(now)
+	for i := range pending {
+		for _, link := range pending[i].Identity.Chain {
+			voided, err := tx.run(`update requests set status = 'void', pending = null, note = $2 where id = $1 and pending > '' and (
+				exists (select 1 from tokens where id = $3 and revoked > 0) or exists (select 1 from sessions where id = $4 and stopped <> ''))`,
+				[]any{pending[i].ID, reason, link.Token, link.Session}, nil)
+			if n.Requests += voided; err != nil {
+				return err
+			}
+		}
+	}
+	return err
 }
 
 // endRights ends the passes and pending requests that a condition on $1 selects.

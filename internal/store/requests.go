@@ -55,10 +55,12 @@ func (r *Request) fields() []any {
 }
 
 // Ask stores r, unless one with the same holder, digest and policy is pending: then it returns
-// that one. An agent may have at most maxPending; 0 sets no cap. r.Created is taken as now.
+// that one. An agent and its delegates may have at most maxPending; 0 sets no cap.
+// r.Created is taken as now.
 func (tx *Tx) Ask(r Request, maxPending int) (stored Request, created bool, err error) {
 	who, same := &r.Identity, short(r.Digest+" "+r.Policy+" "+r.Holder)
-	if _, err := tx.Adjust("asking "+who.Agent, 0); err != nil { // one at a time, so the cap is exact
+	agent := action.Origin(action.Link{Agent: who.Agent, Session: who.Session}, who.Chain).Agent
+	if _, err := tx.Adjust("asking "+agent, 0); err != nil { // one at a time, so the cap is exact
 		return r, false, err
 	}
 	if err := tx.exec("update requests set pending = null where pending = $1 and expires > 0 and expires <= $2", same, r.Created); err != nil {
@@ -69,7 +71,7 @@ func (tx *Tx) Ask(r Request, maxPending int) (stored Request, created bool, err 
 	} else if len(twins) > 0 {
 		return twins[0], false, nil
 	}
-	waiting, err := one(tx.db, itself[int], "select count(*) from requests where pending > '' and agent = $1 and (expires = 0 or expires > $2)", who.Agent, r.Created)
+	waiting, err := one(tx.db, itself[int], "select count(*) from requests where pending > '' and agent = $1 and (expires = 0 or expires > $2)", agent, r.Created)
 	if err != nil {
 		return r, false, err
 	}
@@ -78,7 +80,7 @@ func (tx *Tx) Ask(r Request, maxPending int) (stored Request, created bool, err 
 	}
 	r.Status, r.Needed = Pending, max(r.Needed, 1)
 	err = tx.exec("insert into requests values ($1,$2,$3,$4,$5,$6,$7,$8,0,$9,$10,'','',$11)",
-		r.ID, same, r.Status, who.Agent, who.Session, who.Token, r.Policy, r.Needed, r.Created, r.Expires, asJSON{r})
+		r.ID, same, r.Status, agent, who.Session, who.Token, r.Policy, r.Needed, r.Created, r.Expires, asJSON{r})
 	return r, err == nil, err
 }
 

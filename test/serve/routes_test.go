@@ -1,6 +1,7 @@
 package serve_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -12,8 +13,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/lidtest"
+	"github.com/lidgate/lidgate/internal/remote"
 )
 
 // TestWhoIsLetIn calls every route of the OpenAPI document with each kind of credential.
@@ -144,6 +148,97 @@ func TestDelegation(t *testing.T) {
 	s.run(0, "kill", "--agent", "cron")
 	eventually(t, "the delegate to die", func() bool { return s.call(worker, "POST /v1/decide", note).status == http.StatusUnauthorized })
 	s.decide(service, note, allowed)
+}
+
+func TestTheAPITakesTheLinesOfCheck(t *testing.T) {
+	s := newSite(t, hasty+"output: {mask: [email]}").serve()
+	const line = `{"id":7,"session":"s1","role":"support","tool":"look","args":{"n":1},"result":{"to":"kim@example.com","n":2}}`
+	if got := s.decide(s.token(bot), line, allowed, `"n":2`).String(); strings.Contains(got, "kim@example.com") || strings.Contains(got, "finish") {
+		t.Errorf("the result was not settled and masked: %s", got)
+	}
+}
+
+func TestAnAgentLearnsNoCredentialAndListsNoFolder(t *testing.T) {
+	s := newSite(t, hasty+`servers:
+  crm: {url: "http://kim:hidden-123@127.0.0.1:1/mcp", headers: {Authorization: Bearer hidden, X-Tenant: acme, X-Key: "${CRM_KEY}"}}
+  local: {command: [crm], env: {DB_PASS: hidden, LOG_LEVEL: debug}}`).serve()
+	lidtest.WriteFiles(t, s.dir, map[string]string{"private/hidden": ""})
+	agent, harness := s.token(bot), s.token(bot+" --harness")
+	for line, c := range map[string]struct {
+		body string
+		kept []string
+	}{
+		"POST /v1/sessions": {"", []string{"acme", "debug", "${CRM_KEY}", "${MCP_CRM_AUTHORIZATION}", "${MCP_CRM_URL}", "${MCP_LOCAL_DB_PASS}"}},
+		"POST /v1/decide":   {`{"shell":"cat private/*"}`, []string{`/private/*"`}},
+	} {
+		s.want(s.call(harness, line, c.body), http.StatusOK, "hidden")
+		if got := s.want(s.call(agent, line, c.body), http.StatusOK, c.kept...).String(); strings.Contains(got, "hidden") {
+			t.Errorf("%s told an agent: %s", line, got)
+		}
+	}
+}
+
+func TestATokensRoleIsCheckedAgainstANamedPolicy(t *testing.T) {
+	s := newSite(t, policy)
+	s.token(bot + " --policy policy.yaml")
+	if out := s.run(2, strings.Fields("token issue --agent a --role suport --policy policy.yaml")...); !strings.Contains(out, `"suport"`) {
+		t.Error(out)
+	}
+}
+
+func TestARevokedAdministratorIssuesNothing(t *testing.T) {
+	s := newSite(t, hasty).serve()
+	elsewhere := s.site.serve()
+	admin := s.token("--admin eve")
+	id := s.want(s.call(admin, "GET /v1/me", ""), http.StatusOK).ID
+	s.want(s.call(admin, "POST /v1/tokens", `{"admin":"spare"}`), http.StatusOK)
+	s.want(elsewhere.call(admin, "DELETE /v1/tokens/"+id, ""), http.StatusOK)
+	s.want(s.call(admin, "POST /v1/tokens", `{"admin":"spare"}`), http.StatusUnauthorized)
+}
+
+func TestARevocationEndsAStreamInAnothersSession(t *testing.T) {
+	s := newSite(t, hasty).serve()
+	first, second := s.token(bot+" --session shared"), s.token(bot+" --harness")
+	s.decide(first, `{"tool":"look"}`, allowed)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	client := must(remote.New(s.url, second))
+	defer client.Close()
+	events := must(client.Watch(ctx, action.Identity{Session: "shared"}))
+	s.run(0, "token", "revoke", second)
+	if event := <-events; !event.Stop {
+		t.Errorf("the stream outlived its token: %+v", event)
+	}
+	s.decide(first, `{"tool":"look"}`, allowed)
+}
+
+func TestDelegatesShareTheCapOnPendingRequests(t *testing.T) {
+	s := newSite(t, policy+"approvals: {wait: 10ms, expires: 1h, max_pending: 1}").serve()
+	const refund, open, full = `{"tool":"refund"}`, "stays open", "too many"
+	under := func(token, name string) string {
+		return s.want(s.call(token, "POST /v1/tokens", `{"agent":"`+name+`"}`), http.StatusOK).Token
+	}
+	agent, harness := s.token(bot), s.token("--agent boss --role support --harness")
+	s.decide(under(agent, "rival"), refund, open)
+	s.decide(under(agent, "another"), refund, full)
+	s.decide(agent, refund, full)
+	s.decide(s.token("--agent rival --role support"), refund, open)
+	s.decide(under(harness, "one"), refund, open)
+	s.decide(under(harness, "two"), refund, open)
+}
+
+func TestKillingACallerVoidsWhatAServiceAskedForIt(t *testing.T) {
+	s := newSite(t, patient).serve()
+	service, caller, ana := s.token("--agent mailer --role support"), s.token("--agent caller --role support"), s.token("--approver ana")
+	s.hold(service, `{"tool":"refund"}`)
+	held := make(chan reply, 1)
+	go func() { held <- s.call(service, "POST /v1/decide", `{"tool":"refund"}`, "Lidgate-Caller", caller) }()
+	s.pending(ana, 2)
+	if out := s.run(0, "kill", "--agent", "caller"); !strings.Contains(out, "pending requests 1") {
+		t.Fatal(out)
+	}
+	s.want(<-held, http.StatusOK, denied, "void")
+	s.pending(ana, 1)
 }
 
 func TestADelegateSharesTheBudget(t *testing.T) {

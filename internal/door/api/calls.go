@@ -52,6 +52,9 @@ func (d *Door) open(w http.ResponseWriter, r *http.Request, c *Caller) error {
 	if err != nil {
 		return Errorf(http.StatusForbidden, "%v", err)
 	}
+	if !c.Harness {
+		plan.Servers = withoutCredentials(plan.Servers)
+	}
 	if c.Inside {
 		plan = planForAgent(&plan)
 	}
@@ -59,20 +62,11 @@ func (d *Door) open(w http.ResponseWriter, r *http.Request, c *Caller) error {
 	return nil
 }
 
-// planForAgent leaves out how the sandbox is built and where secrets come from.
-func planForAgent(p *action.Plan) action.Plan {
-	servers := map[string]action.Server{}
-	for name, s := range p.Servers {
-		servers[name] = action.Server{Command: s.Command, URL: s.URL, Timeout: s.Timeout}
-	}
-	return action.Plan{
-		Identity: p.Identity, Policy: p.Policy, Brief: p.Brief, Evidence: p.Evidence,
-		Tools: p.Tools, Held: p.Held, Servers: servers,
-	}
-}
-
 func (d *Door) decide(w http.ResponseWriter, r *http.Request, c *Caller) error {
-	var body action.Request
+	var body struct {
+		action.Request
+		ID json.RawMessage `json:"id"` // the caller's own, as `check -` takes it
+	}
 	if err := Read(r, &body); err != nil {
 		return err
 	}
@@ -83,30 +77,30 @@ func (d *Door) decide(w http.ResponseWriter, r *http.Request, c *Caller) error {
 	if _, err := body.Kind(); err != nil {
 		return Errorf(http.StatusBadRequest, "%v", err)
 	}
-	v, err := d.judge(r.Context(), &who, &body.Action, c.Inside)
-	if err == nil && body.Result != nil && v.Runs() && !body.Dry {
-		var settled action.Verdict
-		if settled, err = d.Gate.Finish(r.Context(), who, action.Result{ID: v.ID, Result: body.Result}); settled.Runs() {
-			v.Result, v.Warning, v.Finish = settled.Result, settled.Warning, false
-		} else {
-			v = settled
-		}
+	gate := d.Gate
+	if c.Inside {
+		gate = insideGate{gate}
+	}
+	v, err := action.Replay(r.Context(), gate, who, &body.Request)
+	v.Finish = v.Finish && body.Result == nil
+	if !c.Harness && body.Links == nil {
+		withholdMatches(&v.Touches)
 	}
 	return d.answer(w, &v, err)
 }
 
-func (d *Door) judge(ctx context.Context, who *action.Identity, a *action.Action, inside bool) (action.Verdict, error) {
-	if !inside {
-		return d.Gate.Decide(ctx, *who, *a)
-	}
+// insideGate is the gate as an agent in a sandbox may use it.
+type insideGate struct{ action.Gate }
+
+func (g insideGate) Decide(ctx context.Context, who action.Identity, a action.Action) (action.Verdict, error) {
 	a.Process = nil // only the supervisor knows a process
 	if a.Links != nil {
-		return d.Gate.Decide(ctx, *who, *a)
+		return g.Gate.Decide(ctx, who, a)
 	}
 	// The host's links are not the agent's to learn. The kernel holds it to the real paths.
 	asWritten := func(path string) string { return path }
-	return action.DecideWithLinks(*a, asWritten, func(a action.Action) (action.Verdict, error) {
-		return d.Gate.Decide(ctx, *who, a)
+	return action.DecideWithLinks(a, asWritten, func(a action.Action) (action.Verdict, error) {
+		return g.Gate.Decide(ctx, who, a)
 	})
 }
 
