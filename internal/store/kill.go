@@ -80,29 +80,17 @@ func (tx *Tx) kill(k Kill, now time.Time) (n Killed, err error) {
 	if err := tx.endRights(rights+" or token in "+doomed+" or session in (select id from sessions where stopped <> '')", arg, reason, &n); err != nil {
 		return n, err
 	}
-	err = tx.voidOrphans(reason, now, &n)
+	// A service's request for a caller ends with that caller too.
+	orphans, err := tx.run(voidRequests+"callers <> '' and exists (select 1 from "+doomed+" as dead where callers like '%' || dead.id || '%')", []any{arg, reason}, nil)
+	n.Requests += orphans
 	return n, err
 }
 
-// voidOrphans ends the requests that a service made for a caller who is now dead.
-func (tx *Tx) voidOrphans(reason string, now time.Time, n *Killed) error {
-	pending, err := tx.PendingRequests(now)
-	for i := range pending {
-		for _, link := range pending[i].Identity.Chain {
-			voided, err := tx.run(`update requests set status = 'void', pending = null, note = $2 where id = $1 and pending > '' and (
-				exists (select 1 from tokens where id = $3 and revoked > 0) or exists (select 1 from sessions where id = $4 and stopped <> ''))`,
-				[]any{pending[i].ID, reason, link.Token, link.Session}, nil)
-			if n.Requests += voided; err != nil {
-				return err
-			}
-		}
-	}
-	return err
-}
+const voidRequests = "update requests set status = 'void', pending = null, note = $2 where pending > '' and "
 
 // endRights ends the passes and pending requests that a condition on $1 selects.
 func (tx *Tx) endRights(condition, arg, reason string, n *Killed) (err error) {
-	n.Requests, err = tx.run("update requests set status = 'void', pending = null, note = $2 where pending > '' and ("+condition+")", []any{arg, reason}, nil)
+	n.Requests, err = tx.run(voidRequests+"("+condition+")", []any{arg, reason}, nil)
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,9 @@ var (
 	ErrAlreadyVoted   = errors.New("this person has already approved the request, which needs someone else too")
 )
 
+// maxPendingBytes keeps one agent from burying the inbox, which is read whole, under huge arguments.
+const maxPendingBytes = 32 << 20
+
 // Request is an action held for approval.
 type Request struct {
 	ID string `json:"id"`
@@ -71,16 +74,22 @@ func (tx *Tx) Ask(r Request, maxPending int) (stored Request, created bool, err 
 	} else if len(twins) > 0 {
 		return twins[0], false, nil
 	}
-	waiting, err := one(tx.db, itself[int], "select count(*) from requests where pending > '' and agent = $1 and (expires = 0 or expires > $2)", agent, r.Created)
+	type load struct{ n, bytes int }
+	waiting, err := one(tx.db, func(l *load) []any { return []any{&l.n, &l.bytes} }, `select count(*), coalesce(sum(length(body)), 0)
+		from requests where pending > '' and agent = $1 and (expires = 0 or expires > $2)`, agent, r.Created)
 	if err != nil {
 		return r, false, err
 	}
-	if maxPending > 0 && waiting >= maxPending {
+	if maxPending > 0 && waiting.n >= maxPending || waiting.bytes >= maxPendingBytes {
 		return r, false, ErrTooManyPending
 	}
 	r.Status, r.Needed = Pending, max(r.Needed, 1)
-	err = tx.exec("insert into requests values ($1,$2,$3,$4,$5,$6,$7,$8,0,$9,$10,'','',$11)",
-		r.ID, same, r.Status, agent, who.Session, who.Token, r.Policy, r.Needed, r.Created, r.Expires, asJSON{r})
+	callers := ""
+	for _, link := range who.Chain {
+		callers += link.Token + " "
+	}
+	err = tx.exec("insert into requests values ($1,$2,$3,$4,$5,$6,$7,$8,0,$9,$10,'','',$11,$12)",
+		r.ID, same, r.Status, agent, who.Session, who.Token, r.Policy, r.Needed, r.Created, r.Expires, asJSON{r}, callers)
 	return r, err == nil, err
 }
 
@@ -138,7 +147,7 @@ func (tx *Tx) answer(id string, now time.Time, set string, args ...any) (Request
 
 // VoidPolicy withdraws every request that is pending under a version of the policy.
 func (tx *Tx) VoidPolicy(version, why string) error {
-	err := tx.exec("update requests set status = 'void', pending = null, note = $2 where pending > '' and policy = $1", version, why)
+	err := tx.exec(voidRequests+"policy = $1", version, why)
 	return errors.Join(err, tx.Touch())
 }
 

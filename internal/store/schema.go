@@ -18,7 +18,6 @@ create index records_session on records (session, seq);
 create index records_task on records (task, seq) where task <> '';
 create index records_about on records (about) where about <> '';
 create index records_denied on records (seq) where verdict = 'deny';
-create index records_notable on records (seq) where verdict in ('deny', 'ask') or risk >= 'L3' or kind = 'alert';
 create index records_task_denied on records (task, verdict, seq, hash, body) where task <> '' and verdict = 'deny';
 create table unsealed (n serial primary key, body blob);
 create table passes (id text primary key, holder text, digest text, kind text, agent text, session text, token text,
@@ -43,6 +42,9 @@ create table pins (kind text, source text, name text, digest text, offered text,
 create table policies (name text, n int8, version text, base text, author text, note text, at int8, body blob,
  primary key (name, n));
 create table outbox (id text primary key, channel text, attempts int8, due int8, expires int8, failure text, body blob)
+`, `
+create index records_notable on records (seq) where verdict in ('deny', 'ask') or risk >= 'L3' or kind = 'alert';
+alter table requests add column callers text
 `}
 
 // toPostgres also drops an index's copy of whole records, which PostgreSQL has no room for. On

@@ -22,6 +22,7 @@ func TestBoth(t *testing.T) {
 			"sessions": testSessions, "requests": testRequests, "requests race": testRequestsRace, "kill": testKill,
 			"kill race": testKillRace, "pins": testPins, "policies": testPolicies, "outbox": testOutbox, "sweep": testSweep,
 			"batch": testBatch, "count": testCount, "filters": testFilters, "tampering": testTampering, "prune": testPrune,
+			"huge requests": testHugeRequests, "request for a caller": testRequestForCaller,
 		} {
 			t.Run(name, func(t *testing.T) {
 				f := &fixture{T: t, url: url(t)}
