@@ -84,8 +84,10 @@ func Run(ctx context.Context, o Options) (int, error) {
 // deferCollection keeps the garbage collector out of the start, and gives back what the start used.
 func deferCollection() {
 	percent := debug.SetGCPercent(-1)
-	time.AfterFunc(100*time.Millisecond, func() { debug.SetGCPercent(percent) })
-	time.AfterFunc(2*time.Second, debug.FreeOSMemory)
+	time.AfterFunc(200*time.Millisecond, func() {
+		debug.SetGCPercent(percent)
+		debug.FreeOSMemory()
+	})
 }
 
 // open opens the session.
