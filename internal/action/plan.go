@@ -82,6 +82,8 @@ type Secret struct {
 	Endpoints []string `json:"endpoints"`
 	File      string   `json:"file,omitempty"`
 	Command   []string `json:"command,omitempty"`
+	// Dir is where Command runs: the policy's folder, where the files that it names are locked.
+	Dir string `json:"-"`
 	// Header and Query name a further header, and a query parameter, that may carry it.
 	Header string `json:"header,omitempty"`
 	Query  string `json:"query,omitempty"`

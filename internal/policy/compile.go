@@ -323,7 +323,7 @@ func (s *source) anchorSettings(set *Settings) {
 		set.Servers[name] = server
 	}
 	for name, secret := range set.Secrets {
-		secret.File = s.hostPath(secret.File)
+		secret.File, secret.Dir = s.hostPath(secret.File), s.Dir
 		s.hostProgram(secret.Command)
 		set.Secrets[name] = secret
 		if len(secret.Endpoints) == 0 {

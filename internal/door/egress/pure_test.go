@@ -200,6 +200,8 @@ func TestSecretSources(t *testing.T) {
 	}{
 		{action.Secret{File: "${KEY_FOLDER}/saved"}, "from-a-file"},
 		{action.Secret{Command: []string{"echo", "from-a-command"}}, "from-a-command"},
+		{action.Secret{Command: []string{"cat", "lines"}, Dir: dir}, "the secret KEY cannot go in a header"},
+		{action.Secret{Command: []string{"pwd"}}, "/."},
 		{action.Secret{Optional: true}, "none"},
 		{action.Secret{}, "the secret KEY: $KEY is not set"},
 		{action.Secret{File: filepath.Join(dir, "lines")}, "the secret KEY cannot go in a header"},

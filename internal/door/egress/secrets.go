@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -14,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -94,7 +96,8 @@ func fetchSecret(ctx context.Context, name string, spec action.Secret, getenv fu
 		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()
 		cmd := exec.CommandContext(ctx, spec.Command[0], spec.Command[1:]...)
-		cmd.Stderr, cmd.WaitDelay = os.Stderr, time.Second
+		// Never the working folder, where the agent could have left a file of the name that it looks for.
+		cmd.Dir, cmd.Stderr, cmd.WaitDelay = cmp.Or(spec.Dir, string(filepath.Separator)), os.Stderr, time.Second
 		if text, err = cmd.Output(); errors.Is(err, exec.ErrWaitDelay) { // it left a daemon behind
 			err = nil
 		} else if err != nil {
