@@ -16,6 +16,9 @@ type Sandbox struct {
 	Forget []string `json:"forget,omitempty"`
 	// SetEnv sets variables inside. A leading ~/ stands for the home.
 	SetEnv map[string]string `json:"set_env,omitempty"`
+	// Files holds the text of small read-only files, by their absolute paths inside. One that the
+	// policy shows from the host wins.
+	Files map[string]string `json:"files,omitempty"`
 	// Checkpoint turns on `run --checkpoint`.
 	Checkpoint bool `json:"checkpoint,omitempty"`
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/policy"
 	"github.com/lidgate/lidgate/internal/sandbox"
 )
@@ -45,8 +46,9 @@ func (f *furniture) fallback(name, text string) {
 // furnish makes the private folders, the small files of /etc, and Lidgate's own.
 func (s *supervisor) furnish() (furniture, error) {
 	f := furniture{env: map[string]string{"HOME": s.home, "LIDGATE_BRIEF": ownFolder + "/brief.txt", "LIDGATE_SESSION": s.who.Session}}
-	for _, dir := range []string{"/tmp", "/var/tmp", s.home} {
-		f.mounts = append(f.mounts, sandbox.Mount{Kind: sandbox.Tmpfs, Path: dir, Optional: true})
+	f.mounts = append(f.mounts, s.temporary("/tmp"), s.temporary("/var/tmp"), sandbox.Mount{Kind: sandbox.Tmpfs, Path: s.home, Optional: true})
+	for name, text := range s.plan.Sandbox.Files {
+		f.fallback(path.Clean(name), text)
 	}
 	_, links := follow(s.Identity.Place.Home)
 	for _, link := range links {
@@ -67,6 +69,30 @@ func (s *supervisor) furnish() (furniture, error) {
 		s.furnishGit(&f)
 	}
 	return f, s.furnishKept(&f)
+}
+
+// shownWithRoot reports whether a path is read-only merely because all of the host is.
+func (s *supervisor) shownWithRoot(file string) bool {
+	rights := s.layout.lookup(file)
+	return rights.Is(action.ReadOnly) && rights.By.Path == "/"
+}
+
+// temporary returns a private folder, which gives way to the host's if a rule grants that. Under
+// `read_only: [/]` programs still need somewhere to write, so there it holds the host's entries.
+func (s *supervisor) temporary(dir string) sandbox.Mount {
+	const mostEntries = 2000 // each takes a mount
+	private := sandbox.Mount{Kind: sandbox.Tmpfs, Path: dir, Optional: !s.shownWithRoot(dir) || realPath(dir) != dir}
+	if private.Optional {
+		return private
+	}
+	entries, _ := os.ReadDir(dir) // one that cannot be read shows nothing
+	private.Optional = len(entries) > mostEntries
+	for _, entry := range entries {
+		if !private.Optional && (entry.IsDir() || entry.Type().IsRegular()) { // a mount would open a socket to the sandbox
+			s.layout.points[path.Join(dir, entry.Name())] = true
+		}
+	}
+	return private
 }
 
 func (s *supervisor) furnishEtc(f *furniture) {
@@ -109,7 +135,7 @@ func (s *supervisor) furnishKept(f *furniture) error {
 				}
 			}
 		}
-		f.mounts = append(f.mounts, sandbox.Mount{Kind: sandbox.Writable, Path: inside, Source: source, Optional: slices.Contains(config.Caches, name)})
+		f.mounts = append(f.mounts, sandbox.Mount{Kind: sandbox.Writable, Path: inside, Source: source, Optional: slices.Contains(config.Caches, name) && !s.shownWithRoot(inside)})
 	}
 	return nil
 }

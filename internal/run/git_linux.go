@@ -3,6 +3,7 @@ package run
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"io"
 	"os"
 	"os/exec"
@@ -150,7 +151,7 @@ func (s *supervisor) furnishGit(f *furniture) {
 	if strings.HasPrefix(ignore, "~/") {
 		ignore = s.home + ignore[1:]
 	}
-	f.fallback(s.home+"/.config/git/ignore", readSettings(ignore)+"\n"+s.hiddenFromGit())
+	f.fallback(s.home+"/.config/git/ignore", readSettings(ignore)+"\n"+s.hideFromGit())
 }
 
 // askGit has git itself follow the conditional includes of the user's own settings.
@@ -169,16 +170,37 @@ func (s *supervisor) askGit() (config gitConfig) {
 	return config
 }
 
-// hiddenFromGit lists the workspace's hidden paths, on which `git add -A` would otherwise fail.
-func (s *supervisor) hiddenFromGit() string {
-	var lines []string
+// hiddenInWorkspace lists the hidden paths, from the workspace.
+func (s *supervisor) hiddenInWorkspace() (names []string) {
 	for point := range s.layout.points {
-		if rest, ok := strings.CutPrefix(point, s.workspace+"/"); ok && s.layout.mountAt(point).Kind == sandbox.Hidden {
-			lines = append(lines, "/"+paths.Quote(rest)+"\n")
+		if name, ok := strings.CutPrefix(point, s.workspace+"/"); ok && s.layout.mountAt(point).Kind == sandbox.Hidden {
+			names = append(names, name)
 		}
 	}
-	slices.Sort(lines)
-	return strings.Join(lines, "")
+	slices.Sort(names)
+	return names
+}
+
+// hideFromGit returns the lines that make git ignore the hidden paths, on which `git add -A` would
+// otherwise fail. Git ignores no tracked file, so of those the user is told.
+func (s *supervisor) hideFromGit() string {
+	names := s.hiddenInWorkspace()
+	if len(names) == 0 {
+		return ""
+	}
+	var index, text []byte
+	if own, _ := gitFolders(s.workspace); own != "" {
+		index = []byte(readSettings(own + "/index")) // of a large one, only the start
+	}
+	for _, name := range names {
+		// In the index a name follows its flags, which hold only its length unless git is to skip it.
+		if bytes.Contains(index, append(binary.BigEndian.AppendUint16(nil, uint16(len(name))), name+"\x00"...)) {
+			s.report.note("%s is hidden but tracked, so `git add -A`, `commit -a` and `stash` fail inside; "+
+				"to mend that, run `git update-index --skip-worktree` on it outside", name)
+		}
+		text = append(text, "/"+paths.Quote(name)+"\n"...)
+	}
+	return string(text)
 }
 
 // configGuide tells why git could not change a repository's config, which git blames on a busy device.

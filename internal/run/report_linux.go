@@ -27,6 +27,8 @@ type report struct {
 
 	mu       sync.Mutex
 	refusals tally
+	// unlisted is the first refusal, if that was a command which no rule names.
+	unlisted []string
 	files    tally
 	// notes are said again at the end, when a full-screen program may have wiped them.
 	notes tally
@@ -93,13 +95,26 @@ func (r *report) appeared(file string) {
 }
 
 func (r *report) refused(a action.Action, v action.Verdict) {
-	line := action.Clip(cmp.Or(a.Target(), "a prompt"), 120) + ": " + action.Clip(v.Reason, 300)
+	reason, _, _ := strings.Cut(v.Reason, ". Stop repeating") // that is for the agent
+	line := action.Clip(reason, 300)
+	if target := cmp.Or(a.Target(), "a prompt"); !strings.Contains(line, target) {
+		line = action.Clip(target, 120) + ": " + line
+	}
 	if v.Rule != "" {
 		line += " (" + v.Rule + ")"
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.refusals.add(line)
+	if r.refusals.add(line) && r.refusals.total == 1 && v.Rule == "" {
+		r.unlisted = a.Exec
+	}
+}
+
+// refusedOnly reports whether the one refusal was of this command, for want of a rule.
+func (r *report) refusedOnly(command []string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusals.total == 1 && slices.Equal(r.unlisted, command)
 }
 
 // refusedFile notes a file for --explain.

@@ -206,12 +206,17 @@ func (s *supervisor) supervise(spec sandbox.Spec) (status int, err error) {
 func (s *supervisor) conclude(exit sandbox.Exit, err error) (int, error) {
 	s.report.summarise(s.who.Session, exit.Status != 0 || err != nil)
 	if _, ok := errors.AsType[*sandbox.CommandError](err); ok {
-		if errors.Is(err, fs.ErrNotExist) {
+		if errors.Is(err, fs.ErrNotExist) && onPath(s.Command[0]) == "" {
+			return notFound, fmt.Errorf("%w\n\thint: it is not found outside the sandbox either", err)
+		} else if errors.Is(err, fs.ErrNotExist) {
 			return notFound, fmt.Errorf("%w\n\thint: inside, only the system and what the policy grants exist; `extends: [toolchains]` adds the programs on PATH", err)
 		}
 		return Refused, err
 	} else if err != nil {
 		return Failed, err
+	}
+	if exit.Status == Refused && s.report.refusedOnly(s.Command) {
+		s.report.say("hint: a policy runs only the commands that it lists, as in `execution: {allowed_commands: [\"*\"]}`")
 	}
 	if why := s.stopped.Load(); why != nil && exit.Signal != 0 {
 		return exit.Status, errors.New("the sandbox was stopped: " + *why)

@@ -34,7 +34,7 @@ var agents = []agent{
 	},
 	{
 		name: "codex", settings: ".codex/hooks.json",
-		flags: []string{"exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust", "-s", "danger-full-access", "-m", "gpt-5.5", "go"},
+		flags: []string{"exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust", "-m", "gpt-5.5", "go"},
 		shell: func(line string) call { return call{"exec_command", object{"cmd": line, "yield_time_ms": 30000}} },
 		create: func(path, text string) call {
 			return call{"apply_patch", "*** Begin Patch\n*** Add File: " + path + "\n+" + text + "\n*** End Patch"}
@@ -108,6 +108,9 @@ func (d *desk) work(prefix []string, calls ...call) *model {
 	argv := slices.Concat(prefix, []string{d.name})
 	switch d.name {
 	case "codex":
+		if prefix == nil { // inside, the preset does this
+			argv = append(argv, "-s", "danger-full-access")
+		}
 		argv = append(argv,
 			"-c", "model_provider='mock'", "-c", "model_providers.mock={name='mock',base_url='"+m.URL+"/v1',env_key='OPENAI_API_KEY'}",
 			"-c", "projects={'"+d.dir+"'={trust_level='trusted'}}", "-c", "analytics.enabled=false", "-c", "features.plugins=false")

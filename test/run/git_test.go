@@ -77,3 +77,12 @@ func TestNewRepositoriesWork(t *testing.T) {
 		git -C sub branch config; git -C sub branch hooks/x`).Want(0).Without("lidgate")
 	h.Shell(`git -C fresh log -1 --format=%an; git -C fresh/sub branch; git -C tree status; git -C copy remote`).Want(0, "Sam", "hooks/x", "config", "origin")
 }
+
+func TestAHiddenFileThatIsTrackedIsExplained(t *testing.T) {
+	h := repository(t)
+	h.Write(map[string]string{"src/.env.test": "KEY=hunter2", ".env": "KEY=hunter2"})
+	h.Shell(`git add src; git commit -qm settings`).Want(0)
+	h.Inside(`cat src/.env.test`).Want(1, "src/.env.test is hidden but tracked", "--skip-worktree").Without("hunter2", ": .env is")
+	h.Shell(`git update-index --skip-worktree src/.env.test`).Want(0)
+	h.Inside(`echo two > b; git add -A; git stash -q; git stash pop -q; git commit -qam second`).Want(0).Without("lidgate")
+}

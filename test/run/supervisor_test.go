@@ -12,13 +12,13 @@ func TestExitStatuses(t *testing.T) {
 	h := host(t)
 	h.Inside(`exit 7`).Want(7).Without("lidgate")
 	h.Inside(`kill -TERM $$`).Want(143)
-	h.Lidgate("run", "--", "no-such-program").Want(127, "no-such-program")
+	h.Lidgate("run", "--", "no-such-program").Want(127, "no-such-program", "outside the sandbox either")
 	h.Lidgate("run", "--nonsense", "true").Want(125, "--nonsense")
 	h.Lidgate("run", "--publish", "70000", "true").Want(125, "from 1 to 65535")
 	h.Inside(`lidgate run true`).Want(125, "do not nest")
 	h.Policy("filesystem: {read_write: [.]}\nexecution: {allowed_commands: [echo]}")
 	h.Lidgate("run", "echo", "-n", "fine").Want(0, "fine")
-	h.Lidgate("run", "touch", "made").Want(126, "Lidgate refused this", "touch made")
+	h.Lidgate("run", "touch", "made").Want(126, "Lidgate refused this", "touch made", "allowed_commands")
 	h.Policy("filesystem:\n  readonly: [.]")
 	h.Lidgate("run", "touch", "made").Want(125, "policy.yaml:2:3", "read_only")
 	h.Shell(`test ! -e made`).Want(0)
@@ -190,4 +190,20 @@ func TestACheckpointUndoesARun(t *testing.T) {
 	h.Write(map[string]string{"a": "before"})
 	h.Inside(`echo after > a`, "--checkpoint").Want(0)
 	h.Shell(`$lidgate undo --yes >/dev/null; cat a`).Want(0, "before")
+}
+
+func TestAReadOnlyHostLeavesRoomToWrite(t *testing.T) {
+	h := host(t)
+	h.Write(map[string]string{"../.cache/host": "", "../beside": "seen", "../key": "hunter2"})
+	h.Policy("extends: [coding]\nfilesystem: {read_only: [/], denied: [~/key]}")
+	h.Inside(`mktemp -p /tmp > made; mktemp -p /var/tmp; touch ~/.cache/built; cat ~/beside; if cat ~/key || touch ~/beside; then false; fi`).Want(0, "seen").Without("hunter2")
+	h.Shell(`test ! -e "$(cat made)"; test ! -e ~/.cache/built`).Want(0)
+}
+
+func TestASecretsCommandIsTheOneBesideThePolicy(t *testing.T) {
+	h := host(t)
+	h.Write(map[string]string{"get.sh": "echo real-secret", "sub/get.sh": "echo planted >&2; echo fake-secret"})
+	h.Policy("extends: [coding]\nsecrets: {KEY: {endpoints: [api.example.com], command: [sh, get.sh]}}")
+	h.Work += "/sub"
+	h.Inside(`test -n "$KEY"`).Want(0).Without("planted")
 }

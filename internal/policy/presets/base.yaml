@@ -12,10 +12,10 @@ filesystem:
   protected:
     - /**/.git/{hooks,config,config.worktree,commondir}
     - /**/.git/{modules,worktrees}/**/{hooks,config,config.worktree,commondir}
-    - /**/{.husky,.githooks,.pre-commit-config.yaml,lefthook.yml,.envrc}
+    - /**/{.husky,.githooks,.pre-commit-config.yaml,lefthook.yml,lefthook.yaml,.lefthook.yml,lefthook-local.yml,.envrc}
     - /**/lidgate.{yaml,*.yaml}
-    - /**/{.claude,.codex,.gemini,.cursor,.opencode,opencode.json,opencode.jsonc,.mcp.json}
-    - /**/{.vscode,.idea,.zed,.devcontainer,.nvim.lua,.exrc,.dir-locals.el}
+    - /**/{.claude,.codex,.gemini,.cursor,.opencode,opencode.json,opencode.jsonc,.mcp.json,.windsurf,.continue,.roo,.kiro,.aider.conf.yml}
+    - /**/{.vscode,.idea,.zed,.devcontainer,.helix,.nvim.lua,.lazy.lua,.exrc,.dir-locals.el}
     # Each by itself, so that a link into a repository of dotfiles is followed.
     - ~/.profile
     - ~/.bashrc

@@ -6,6 +6,8 @@ sandbox:
   # A private copy: the Codex outside the sandbox never reads it.
   keep: [.codex]
   forget: [.codex/hooks.json]
+  # Sandboxes do not nest, so under its own Codex could run no command.
+  files: {/etc/codex/config.toml: 'sandbox_mode = "danger-full-access"'}
 execution:
   env: [OPENAI_BASE_URL]
 network:
