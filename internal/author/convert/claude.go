@@ -30,6 +30,8 @@ type claude struct {
 	*importer
 	// editsAll says that the whole workspace may be edited unasked, and sandboxed that commands write it anyway.
 	editsAll, sandboxed bool
+	// editsSome says that a rule allows edits under some path.
+	editsSome bool
 }
 
 var (
@@ -91,6 +93,11 @@ func (c *claude) folders(more []string) {
 		list = draft.ReadWrite
 	} else {
 		c.leaveOut("edits that no rule allows", "Claude Code asks, and Lidgate never asks about a file; to be asked, grant read_write and set mode: default")
+	}
+	if c.editsSome && list == draft.ReadOnly {
+		c.tools(action.Allow, "file rules bound these", editTools...)
+	} else if c.editsSome {
+		c.Note("differs: the whole project is writable, so an Edit(PATH) lets no tool run unasked that another rule does not")
 	}
 	c.Add(draft.Entry{List: list, Text: ".", Why: "the project"})
 	for _, folder := range more {
@@ -210,8 +217,6 @@ func (c *claude) file(verdict action.Word, tool, pattern string) bool {
 	if verdict == action.Ask {
 		c.Note("widened: the ask about %s(%s) refuses, since Lidgate never asks about a file", tool, pattern)
 	}
-	if list == draft.ReadWrite && !c.sandboxed { // there the whole project is writable, so edits stay asked about
-		c.tools(action.Allow, "file rules bound these", editTools...)
-	}
+	c.editsSome = c.editsSome || list == draft.ReadWrite
 	return true
 }

@@ -165,6 +165,9 @@ func TestClaudeCode(t *testing.T) {
 		ask {'tool':'Skill'}
 		deny {'tool':'Agent'}
 		note left out: hooks`)
+	expect(t, `{"permissions": {"allow": ["Edit(docs/**)", "NotebookEdit"]}}`, Options{}, `
+		allow {'tool':'NotebookEdit','args':{'notebook_path':'/project/src/a.ipynb'}}
+		ask {'tool':'Edit','args':{'file_path':'/project/src/a'}}`)
 	expect(t, `{"permissions": {"defaultMode": "dontAsk", "allow": ["Edit(src/**)", "WebFetch(domain:docs.test)"], "ask": ["WebSearch"]},
 		"sandbox": {"enabled": true, "network": {"allowedDomains": ["cdn.test"]}}}`, Options{}, `
 		allow {'write':'/project/a'}
