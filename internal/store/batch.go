@@ -106,7 +106,7 @@ func (s *Store) flush(ctx context.Context, counts bool) error {
 		b.closeCounts()
 	}
 	records := b.records
-	b.records, b.bytes = nil, 0
+	b.records, b.bytes = make([]entry, 0, min(len(records), maxBatch)), 0 // the next will be much like it
 	b.mu.Unlock()
 	b.riding.Unlock()
 

@@ -41,7 +41,7 @@ func column(field string) string {
 }
 
 func newEntry(r *action.Record) (entry, error) {
-	body, err := action.Encode(r)
+	body, err := encodeRecord(r)
 	if err != nil {
 		return entry{}, fmt.Errorf("cannot encode the audit record: %w", err)
 	}

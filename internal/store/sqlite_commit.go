@@ -62,7 +62,9 @@ func (c *sqliteConn) write(jobs []*job) error {
 		if err := c.attempt(j, tx); err != nil {
 			return err
 		}
-		if j.err == nil {
+		if j.err == nil && len(jobs) == 1 {
+			records = tx.records
+		} else if j.err == nil {
 			records = append(records, tx.records...)
 		}
 	}
