@@ -74,7 +74,7 @@ func tokenIssueCommand() *cobra.Command {
 	f.StringVar(&g.Approver, "approver", "", "a person who answers held actions")
 	f.StringVar(&g.Admin, "admin", "", "a person who also issues tokens and kills")
 	f.StringSliceVar(&g.Groups, "group", nil, "a group of that person's, for a rule's approvers")
-	f.StringVar((*string)(&g.TTL), "ttl", "", "how long it lasts, such as 2h, 30d or never (default 90d; 1h when handed on)")
+	f.StringVar((*string)(&g.TTL), "ttl", "", "how long it lasts, such as 2h or 30d (default 90d; 1h when handed on)")
 	return cmd
 }
 

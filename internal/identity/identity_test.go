@@ -39,6 +39,7 @@ func TestBadGrants(t *testing.T) {
 		"unknown mode":        {Agent: "a", Mode: "yolo"},
 		`"0" is not a length`: {Agent: "a", TTL: "0"},
 		`"-1h" is not`:        {Agent: "a", TTL: "-1h"},
+		`"never" is not`:      {Agent: "a", TTL: "never"},
 		`"999999999d" is not`: {Agent: "a", TTL: "999999999d"},
 	} {
 		if _, err := r.Issue(t.Context(), Operator(), &g); !is[Invalid](err) || !strings.Contains(err.Error(), want) {
@@ -58,7 +59,7 @@ func TestTokensEnd(t *testing.T) {
 	if _, err := r.Authenticate(ctx, brief.Secret); !is[Rejected](err) {
 		t.Errorf("an expired token: %v", err)
 	}
-	lasting := must(r.Issue(ctx, Operator(), &Grant{Agent: "a", TTL: "never"}))
+	lasting := must(r.Issue(ctx, Operator(), &Grant{Agent: "a", TTL: "1d"}))
 	replica := &Registry{Store: r.Store}
 	must(r.Authenticate(ctx, lasting.Secret))
 	must(replica.Authenticate(ctx, lasting.Secret))
@@ -83,7 +84,7 @@ func TestDelegationNeverWidens(t *testing.T) {
 			from := must(r.Acting(ctx, last.Secret, ""))
 			child, err := r.Issue(ctx, from, &Grant{
 				Agent: rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "agent"), Role: rapid.SampledFrom([]string{"", "lead", "root"}).Draw(t, "role"),
-				TTL:  rapid.SampledFrom([]TTL{"", "1h", "9d", "never"}).Draw(t, "ttl"),
+				TTL:  rapid.SampledFrom([]TTL{"", "1h", "9d"}).Draw(t, "ttl"),
 				User: action.User{"name": "boss"}, Session: "other", Mode: action.ModeBypass,
 			})
 			if depth == maxDepth && is[Forbidden](err) {

@@ -43,7 +43,7 @@ type Grant struct {
 	TTL TTL `json:"ttl,omitempty"`
 }
 
-// TTL is how long a token lasts: "90m", "30d", a number of seconds, or "never".
+// TTL is how long a token lasts: "90m", "30d" or a number of seconds. Every token expires.
 type TTL string
 
 // UnmarshalJSON takes a string or a number.
@@ -54,11 +54,8 @@ func (t *TTL) UnmarshalJSON(data []byte) error {
 
 // end returns when a token issued now expires.
 func (t TTL) end(now time.Time, usual time.Duration) (time.Time, error) {
-	switch t {
-	case "", "null":
+	if t == "" || t == "null" {
 		return now.Add(usual), nil
-	case "never":
-		return time.Time{}, nil
 	}
 	d, err := time.ParseDuration(string(t))
 	if err != nil {
@@ -72,7 +69,7 @@ func (t TTL) end(now time.Time, usual time.Duration) (time.Time, error) {
 		}
 	}
 	if d <= 0 {
-		return now, Invalid(fmt.Sprintf("the ttl %q is not a length of time such as 90m or 30d, or never", action.Clip(string(t), 40)))
+		return now, Invalid(fmt.Sprintf("the ttl %q is not a length of time such as 90m or 30d", action.Clip(string(t), 40)))
 	}
 	return now.Add(d), nil
 }
