@@ -6,6 +6,8 @@ linters:
   default: standard
   enable: [copyloopvar, durationcheck, errorlint, gocritic, misspell, nilnesserr, nolintlint, revive, rowserrcheck, unconvert, usestdlibvars, wastedassign]
   settings:
+    staticcheck:
+      checks: [all, -QF1008, -ST1000] # naming an embedded field is often clearer; revive checks package comments
     misspell:
       ignore-rules: [misspelt, suport]
     revive:

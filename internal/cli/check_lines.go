@@ -66,7 +66,7 @@ func checkLine(ctx context.Context, g *open.Opened, who action.Identity, line []
 	if err != nil {
 		return action.Verdict{}, err
 	}
-	who = request.Identity.Over(who)
+	who = request.Over(who)
 	if request.Dry = request.Dry || g.Local == nil; g.Local != nil {
 		if _, err := g.Local.Policy().View(who.Role); err != nil {
 			return action.Verdict{}, err

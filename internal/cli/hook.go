@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -27,6 +28,7 @@ func hookCommand() *cobra.Command {
 		ValidArgs: hook.Agents(),
 		Args:      cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			debug.SetGCPercent(400) // a usual event is then answered before the first collection
 			answer, err := hook.Handle(cmd.Context(), args[0], os.Stdin, hook.Patience, func(ctx context.Context, e *hook.Event) (any, error) {
 				return answerHook(ctx, cmd, e)
 			})

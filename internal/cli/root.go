@@ -65,6 +65,10 @@ func addChildren(parent *cobra.Command, name string) {
 
 // Main runs the command line and returns the exit status.
 func Main() int {
+	// A sandbox's init shares these descriptors, and the kernel takes a while to end it. A caller
+	// that reads our output to its end must not wait for that.
+	defer os.Stdout.Close()
+	defer os.Stderr.Close()
 	root := &cobra.Command{
 		Use:           "lidgate",
 		Short:         "Lidgate decides what an AI agent may do, and enforces it where the agent cannot reach",

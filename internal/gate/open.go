@@ -13,9 +13,14 @@ import (
 
 // Open starts or rejoins a session, and returns what its door must set up.
 func (g *Gate) Open(ctx context.Context, who action.Identity, o action.Opening) (action.Plan, error) {
+	fresh := who.Session == "" && who.Token == "" && len(who.Chain) == 0 && o.Door == "run"
 	who.Session = cmp.Or(who.Session, action.NewID())
 	d := g.begin(ctx, g.rules.Load(), &who, &action.Action{})
-	if err := d.identify(&o); err != nil {
+	identify := d.identify
+	if fresh {
+		identify = d.identifyFresh
+	}
+	if err := identify(&o); err != nil {
 		return action.Plan{}, err
 	}
 	own := d.seats[0]
@@ -32,6 +37,23 @@ func (g *Gate) Open(ctx context.Context, who action.Identity, o action.Opening) 
 		return action.Plan{}, err
 	}
 	return plan, nil
+}
+
+// identifyFresh is identify for a session whose id was just made, so that it can be neither killed
+// nor labelled. It is stored while the door builds its sandbox; the door's next call waits for that.
+func (d *decision) identifyFresh(o *action.Opening) error {
+	if err := d.findSeats(); err != nil {
+		return err
+	}
+	d.session = &session{started: d.now}
+	who, stored := d.who, make(chan struct{})
+	d.pulse.storing.Store(who.Session, stored)
+	go func() {
+		defer close(stored)
+		defer d.pulse.storing.Delete(who.Session)
+		_, _ = d.loadSession(d.ctx, &who, o) // after a failure the next call tries again, and refuses
+	}()
+	return nil
 }
 
 func (d *decision) planSandbox(plan *action.Plan) {
