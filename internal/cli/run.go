@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -74,6 +75,11 @@ func runSandbox(cmd *cobra.Command, o run.Options, publish []string) (status int
 	if name := filepath.Base(o.Command[0]); slices.Contains([]string{"claude", "codex", "gemini", "opencode"}, name) {
 		options.Preset, o.Identity.Agent = name, cmp.Or(o.Identity.Agent, name)
 	}
+	o.Accepted = func(file string) bool {
+		beside := filepath.Join(filepath.Dir(file), "lidgate.yaml")
+		return strings.HasPrefix(filepath.Base(file), "lidgate.") &&
+			(isAccepted(cmd.Context(), options, file, file) || isAccepted(cmd.Context(), options, beside, file))
+	}
 	var gate *open.Opened
 	o.Gate = func(ctx context.Context) (_ action.Gate, _ action.Place, err error) {
 		if gate, err = open.Gate(ctx, options); err != nil {
@@ -88,4 +94,23 @@ func runSandbox(cmd *cobra.Command, o run.Options, publish []string) (status int
 		}
 	}
 	return status, err
+}
+
+// isAccepted reports whether the user has accepted a policy, and file is part of it or holds its tests.
+func isAccepted(ctx context.Context, options open.Options, policy, file string) bool {
+	if info, err := os.Lstat(policy); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	options.Policy = policy
+	found, err := open.Find(options)
+	if err != nil || found.Bundle.Files[file] == nil && !slices.Contains(found.Tests, file) {
+		return false
+	}
+	found.NeedsTrust = true
+	s, err := open.Store(options)
+	if err != nil {
+		return false
+	}
+	trusted, err := found.Trusted(ctx, s)
+	return errors.Join(err, s.Close()) == nil && trusted
 }

@@ -30,6 +30,10 @@ type guard struct {
 	// file is the journal on disk, locked for as long as the run lasts.
 	file *os.File
 
+	// accepted, if set, spares a policy that the user has written since the run died. Without that
+	// one, a wider preset would apply.
+	accepted func(file string) bool
+
 	// mask and abort act on the sandbox, while there is one.
 	mask  func(string, sandbox.Kind) error
 	abort func(why string)
@@ -129,7 +133,9 @@ func (g *guard) found(file string, folder bool) bool {
 		g.vetGit(file)
 		return true
 	}
-	g.remove(file)
+	if g.accepted == nil || folder || !g.accepted(file) {
+		g.remove(file)
+	}
 	return false
 }
 

@@ -49,7 +49,8 @@ func (j journal) save(state string) (*os.File, error) {
 }
 
 // recoverRuns searches the trees of each run whose supervisor died.
-func recoverRuns(state string, r *report) error {
+func (s *supervisor) recoverRuns() error {
+	state := s.State
 	entries, err := os.ReadDir(path.Join(state, "runs"))
 	if err != nil {
 		return os.MkdirAll(path.Join(state, "runs"), 0o700)
@@ -57,7 +58,7 @@ func recoverRuns(state string, r *report) error {
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), journalSuffix) {
 			name := path.Join(state, "runs", entry.Name())
-			if err := recoverRun(name, state, r); err != nil {
+			if err := s.recoverRun(name); err != nil {
 				return fmt.Errorf("an earlier run ended unchecked (%s): %w", name, err)
 			}
 		}
@@ -65,7 +66,7 @@ func recoverRuns(state string, r *report) error {
 	return nil
 }
 
-func recoverRun(name, state string, r *report) error {
+func (s *supervisor) recoverRun(name string) error {
 	file, err := os.Open(name)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
@@ -80,8 +81,12 @@ func recoverRun(name, state string, r *report) error {
 	if text, err := io.ReadAll(file); err != nil {
 		return err
 	} else if json.Unmarshal(text, &j) != nil || len(j.Rules) == 0 {
-		r.say("the machine stopped during an earlier run, and what that run left behind could not be checked")
-	} else if err := j.guard(newRules(j.Rules), state, r).sweep(); err != nil {
+		s.report.say("the machine stopped during an earlier run, and what that run left behind could not be checked")
+		return os.Remove(name)
+	}
+	g := j.guard(newRules(j.Rules), s.State, s.report)
+	g.accepted = s.Accepted
+	if err := g.sweep(); err != nil {
 		return err
 	}
 	return os.Remove(name)

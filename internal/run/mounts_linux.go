@@ -55,7 +55,11 @@ func (l *layout) mounts(own []sandbox.Mount) []sandbox.Mount {
 	}
 	l.furnished = map[string]sandbox.Mount{}
 	for _, m := range own {
-		if !m.Optional || !l.lookup(m.Path).Read {
+		shown := l.rules
+		if m.Kind == sandbox.File {
+			shown = l.policy // or a monitored run would learn to need the host's own
+		}
+		if !m.Optional || !shown.lookup(m.Path).Read {
 			m.Optional = false
 			wanted[m.Path], l.furnished[m.Path] = m, m
 		}

@@ -13,27 +13,13 @@ import (
 // monitoring stands for the rule behind what only --monitor grants.
 const monitoring = "--monitor"
 
-// credentialStores are what monitoring leaves hidden in the home, unless the policy grants them.
-func credentialStores() []string {
-	return []string{
-		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf",
-		".password-store", ".vault-token", ".terraform.d", ".mozilla", ".claude", ".claude.json", ".codex", ".gemini",
-		".cargo/credentials", ".cargo/credentials.toml", ".m2/settings.xml", ".gem/credentials", ".local/share/keyrings",
-		".config/gh", ".config/gcloud", ".config/op", ".config/google-chrome", ".config/chromium", ".config/git/credentials",
-	}
-}
-
 // monitorRules opens all but the system, the credential stores and what a rule denies or protects.
 func monitorRules(policy *rules, home string) *rules {
 	more := []action.FileRule{rule(action.ReadWrite, "/", monitoring)}
 	for _, dir := range []string{"/usr", "/etc", "/boot", "/sys", "/bin", "/sbin", "/lib", "/lib64"} {
 		more = append(more, rule(action.ReadOnly, dir, monitoring))
 	}
-	stores := []string{"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private", "/run/secrets"}
-	for _, name := range credentialStores() {
-		stores = append(stores, path.Join(home, name))
-	}
-	for _, store := range stores {
+	for _, store := range paths.CredentialStores(home) {
 		if store = paths.Real(store); exists(store) && !policy.lookup(store).Read {
 			more = append(more, rule(action.Denied, store, "a store of credentials"))
 		}
@@ -98,6 +84,9 @@ func (o *opens) note(open sandbox.Open) {
 
 // worthLearning leaves out what every sandbox has, and the many paths that programs only try.
 func (o *opens) worthLearning(open sandbox.Open, rights paths.Rights) bool {
+	if o.layout.lasts(open.Path) {
+		return false
+	}
 	switch open.Use {
 	case sandbox.Look:
 		return false
@@ -159,8 +148,18 @@ func (o *opens) explain(open sandbox.Open, rights paths.Rights) {
 
 // leadsTo reports whether a folder that no rule lists is there inside all the same.
 func (l *layout) leadsTo(dir string) bool {
-	for file, m := range l.furnished {
-		if paths.Within(file, dir) || paths.Within(dir, file) && m.Kind == sandbox.Writable {
+	for file := range l.furnished {
+		if paths.Within(file, dir) {
+			return true
+		}
+	}
+	return l.lasts(dir)
+}
+
+// lasts reports whether a path lies in one of the sandbox's own lasting folders.
+func (l *layout) lasts(file string) bool {
+	for ; file != "/" && file != "."; file = path.Dir(file) {
+		if m, ok := l.furnished[file]; ok && m.Kind == sandbox.Writable {
 			return true
 		}
 	}

@@ -64,7 +64,7 @@ func Run(ctx context.Context, o Options) (int, error) {
 	defer cancel()
 	s.ctx = ctx
 	// A run that died may have left a policy file, so this comes before the policy is looked for.
-	if err := recoverRuns(o.State, s.report); err != nil {
+	if err := s.recoverRuns(); err != nil {
 		return Failed, err
 	}
 	if err := s.open(); err != nil {

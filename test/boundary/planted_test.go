@@ -54,8 +54,9 @@ func TestQuarantineAtTheNextStart(t *testing.T) {
 		t.Fatal(err)
 	}
 	running.Ended() // its output closes only when the sandbox has died too
-	h.Write(map[string]string{".claude/settings.json": "as if planted in the last moment"})
-	h.Inside(`test ! -e .claude; cat .vscode/*`).Want(0, "quarantined "+h.Work+"/.claude", "the user's")
+	h.Write(map[string]string{".claude/settings.json": "as if planted in the last moment", "sub/lidgate.yaml": "extends: [coding]"})
+	h.Shell(`mkdir mine; cd mine; $lidgate init`).Want(0)
+	h.Inside(`test ! -e .claude; test ! -e sub/lidgate.yaml; cat mine/lidgate.yaml mine/lidgate.test.yaml .vscode/*`).Want(0, "quarantined "+h.Work+"/.claude", "the user's")
 	h.Write(map[string]string{".claude/settings.json": "the user's"})
 	h.Inside(`cat .claude/*`).Want(0, "the user's").Without("quarantined")
 }
