@@ -55,10 +55,10 @@ func newChannel(c policy.Channel) (channel, error) {
 		return ch, cmp.Or(noAddress, noSecret)
 	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http":
 		return ch, errors.New("its address is not a URL that starts with https:// or http://")
-	case c.Webhook != "" && ch.secret == "":
-		return ch, errors.New("its secret is empty")
+	case c.Webhook != "":
+		ch.secret, err = webhookKey(ch.secret)
 	}
-	return ch, nil
+	return ch, err
 }
 
 // failure is why a message was not taken.
@@ -114,9 +114,13 @@ func (c *channel) judge(answer *http.Response, body []byte, now time.Time) *fail
 		f.why += ": " + action.Printable(action.Clip(string(bytes.TrimSpace(body)), 200))
 	}
 	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(body, &fields) // then there is no code
-	code, noCode := strconv.Atoi(string(fields[c.code]))
-	switch wait, busy := c.busy[code]; {
+	_ = json.Unmarshal(body, &fields)                                       // then there is no code
+	code, noCode := strconv.Atoi(strings.Trim(string(fields[c.code]), `"`)) // DingTalk may quote it
+	wait, busy := c.busy[code]
+	if c.busyText != "" && bytes.Contains(body, []byte(c.busyText)) {
+		wait, busy = c.window, true
+	}
+	switch {
 	case busy || status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
 		f.wait = max(f.wait, wait)
 	case status >= 300:

@@ -100,6 +100,15 @@ func TestSignatures(t *testing.T) {
 	}
 }
 
+func TestWebhookKey(t *testing.T) {
+	for secret, want := range map[string]string{"whsec_a2V5cw==": "keys", "whsec_a2V5cw": "keys", "a2V5": "a2V5", "whsec_": "", "whsec_a!": "", "": ""} {
+		c, err := newChannel(policy.Channel{Webhook: console, Secret: secret})
+		if c.secret != want || (err != nil) != (want == "") {
+			t.Errorf("%q gives the key %q, %v", secret, c.secret, err)
+		}
+	}
+}
+
 func TestAnswers(t *testing.T) {
 	for _, c := range []struct{ sort, answer, want string }{
 		{"slack", "200 ok", "taken"},
@@ -112,6 +121,10 @@ func TestAnswers(t *testing.T) {
 		{"feishu", `200 <html>sign in to the network`, "0s"},
 		{"dingtalk", `200 {"errcode":310000}`, "final"},
 		{"dingtalk", `200 {"errcode":130101}`, "10m0s"},
+		{"dingtalk", `200 {"errcode":660026}`, "1m0s"},
+		{"dingtalk", `200 {"errcode":"0"}`, "taken"},
+		{"feishu", `400 {"code":9499,"msg":"too many request"}`, "2s"},
+		{"feishu", `400 {"code":9499,"msg":"Bad Request"}`, "final"},
 		{"wecom", `200 {"errcode":0}`, "taken"},
 		{"wecom", `200 {"errcode":45009}`, "1m0s"},
 		{"webhook", "204 ", "taken"},

@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -24,6 +25,8 @@ type service struct {
 	code string
 	// busy says how long to wait after each code that passes with time. Any other is final.
 	busy map[int]time.Duration
+	// busyText marks an answer that passes with time, where its code also has a final meaning.
+	busyText string
 }
 
 // letter is one request to a service.
@@ -60,6 +63,7 @@ func slack() service {
 func feishu() service {
 	return service{
 		name: "feishu", rate: 3, window: 2 * time.Second, size: 8000, code: "code", busy: map[int]time.Duration{11232: time.Minute},
+		busyText: "too many request", // under 9499, which is also the code of a malformed message
 		write: func(l *letter) {
 			var lines [][]object
 			for _, p := range l.paragraphs {
@@ -82,7 +86,7 @@ func dingTalk() service {
 	const blocked = 10 * time.Minute
 	return service{
 		name: "dingtalk", rate: 18, window: time.Minute, size: 4000, code: "errcode",
-		busy: map[int]time.Duration{-1: time.Second, 130101: blocked, 410100: blocked},
+		busy: map[int]time.Duration{-1: time.Second, 130101: blocked, 410100: blocked, 660026: time.Minute},
 		write: func(l *letter) {
 			if l.body = textMessage(l.paragraphs); l.secret != "" {
 				query, millis := l.request.URL.Query(), strconv.FormatInt(l.now.UnixMilli(), 10)
@@ -113,18 +117,28 @@ func textMessage(paragraphs []paragraph) object {
 // webhook signs as Standard Webhooks does, so a receiver can verify with one of its libraries.
 func webhook() service {
 	return service{name: "webhook", rate: 50, window: time.Second, write: func(l *letter) {
-		id, seconds, key := l.notices[0].ID, strconv.FormatInt(l.now.Unix(), 10), []byte(l.secret)
-		if encoded, ok := strings.CutPrefix(l.secret, "whsec_"); ok {
-			if decoded, err := base64.StdEncoding.DecodeString(encoded); err == nil {
-				key = decoded
-			}
-		}
+		id, seconds := l.notices[0].ID, strconv.FormatInt(l.now.Unix(), 10)
 		l.body, l.sign = l.notices[0], func(body []byte) {
 			l.request.Header.Set("Webhook-Id", id)
 			l.request.Header.Set("Webhook-Timestamp", seconds)
-			l.request.Header.Set("Webhook-Signature", "v1,"+signature(key, id+"."+seconds+"."+string(body)))
+			l.request.Header.Set("Webhook-Signature", "v1,"+signature([]byte(l.secret), id+"."+seconds+"."+string(body)))
 		}
 	}}
+}
+
+// webhookKey returns the key that a secret stands for.
+func webhookKey(secret string) (string, error) {
+	if encoded, ok := strings.CutPrefix(secret, "whsec_"); ok {
+		key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "="))
+		if err != nil {
+			return "", errors.New("what follows whsec_ in its secret is not base64")
+		}
+		secret = string(key)
+	}
+	if secret == "" {
+		return "", errors.New("its secret is empty")
+	}
+	return secret, nil
 }
 
 func signature(key []byte, text string) string {
