@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lidgate/lidgate/internal/action"
 )
 
 func TestHookGivesUp(t *testing.T) {
@@ -17,6 +19,33 @@ func TestHookGivesUp(t *testing.T) {
 	answer, err := Handle(t.Context(), "gemini", strings.NewReader(`{"hook_event_name":"BeforeTool","tool_name":"x"}`), time.Millisecond, stuck)
 	if got := string(encode(answer)); err != nil || !strings.Contains(got, `"decision":"deny"`) {
 		t.Error(got, err)
+	}
+}
+
+func TestCursorEvents(t *testing.T) {
+	for _, c := range []struct {
+		event string
+		reply reply
+		want  string // the folder that is judged, then the answer
+	}{
+		{`"preToolUse","tool_name":"Shell","tool_input":{"command":"ls","cwd":"/etc"},"cwd":""`, reply{verdict: action.Allow}, `/etc{"permission":"allow"}`},
+		{`"preToolUse","tool_name":"Shell","tool_input":{"command":"ls","cwd":""},"cwd":"/w"`, reply{verdict: action.Allow}, `/w{"permission":"allow"}`},
+		{`"preToolUse","tool_name":"MCP:x","tool_input":{"cwd":"/etc"}`, reply{verdict: action.Deny}, `{"decision":"deny","permission":"deny","reason":""}`},
+		{`"postToolUse","tool_name":"MCP:x","tool_output":"secret"`, reply{result: "***"}, `{"updated_mcp_tool_output":{"content":[{"text":"***","type":"text"}],"isError":false}}`},
+		{`"postToolUseFailure","tool_name":"WebFetch","failure_type":"error"`, reply{warning: "judged"}, `{"additional_context":"judged"}`},
+		{`"postToolUseFailure","tool_name":"WebFetch","failure_type":"permission_denied"`, reply{warning: "judged"}, `{}`},
+	} {
+		dir := ""
+		answer, err := Handle(t.Context(), "cursor", strings.NewReader(`{"hook_event_name":`+c.event+`}`), time.Hour, func(_ context.Context, e *Event) (any, error) {
+			dir = e.dir
+			return cursorWords(e, c.reply), nil
+		})
+		if got := dir + string(encode(answer)); err != nil || got != c.want {
+			t.Errorf("%s: got %s, %v", c.event, got, err)
+		}
+	}
+	if windows, linux := cursorFolder("/c:/w", "windows"), cursorFolder("/c:/w", "linux"); windows != "c:/w" || linux != "/c:/w" {
+		t.Error(windows, linux)
 	}
 }
 

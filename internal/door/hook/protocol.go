@@ -3,6 +3,7 @@ package hook
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -165,11 +166,18 @@ func codexWords(e *Event, r reply) object {
 }
 
 func replacement(result any, warning string) string {
-	text, ok := result.(string)
-	if !ok {
-		text = string(encode(result))
+	return strings.TrimSpace("The tool ran. Lidgate masked its result:\n" + asText(result) + "\n" + warning)
+}
+
+func asText(result any) string {
+	if text, ok := result.(string); ok {
+		return text
 	}
-	return strings.TrimSpace("The tool ran. Lidgate masked its result:\n" + text + "\n" + warning)
+	return string(encode(result))
+}
+
+func mcpResult(text string, isError bool) object {
+	return object{"content": []object{{"type": "text", "text": text}}, "isError": isError}
 }
 
 func geminiWords(e *Event, r reply) object {
@@ -193,7 +201,15 @@ func geminiWords(e *Event, r reply) object {
 // cursorEvent also reads the narrower events, for users who wire those in place of preToolUse.
 func cursorEvent(e *Event, f object) {
 	if roots, _ := f["workspace_roots"].([]any); len(roots) > 0 {
-		e.Workspace, _ = roots[0].(string)
+		root, _ := roots[0].(string)
+		e.Workspace = cursorFolder(root, runtime.GOOS)
+	}
+	// Cursor's documents call a shell's folder working_directory, and the program itself sends cwd.
+	if input, _ := f["tool_input"].(map[string]any); e.tool == "Shell" {
+		e.dir = cmp.Or(object(input).text("cwd"), e.dir)
+	}
+	if e.stage == failed && f.text("failure_type") == "permission_denied" {
+		e.stage, e.tool = other, "" // a refused call has read nothing, so it brings no label
 	}
 	switch e.name {
 	case "beforeShellExecution":
@@ -214,6 +230,14 @@ func cursorEvent(e *Event, f object) {
 	e.stage, e.fixed = before, true
 }
 
+// cursorFolder mends a folder that Cursor spells as in a URL, such as /c:/work.
+func cursorFolder(root, system string) string {
+	if system == "windows" && len(root) > 2 && root[0] == '/' && root[2] == ':' {
+		return root[1:]
+	}
+	return root
+}
+
 func cursorWords(e *Event, r reply) object {
 	switch e.stage {
 	case prompted:
@@ -223,11 +247,16 @@ func cursorWords(e *Event, r reply) object {
 		if r.args != nil {
 			answer["updated_input"] = r.args
 		}
+		if r.verdict == action.Deny && e.name == "preToolUse" { // its first versions had other keys
+			answer["decision"], answer["reason"] = r.verdict, r.reason
+		}
 		return answer
 	}
 	answer := object{}.with("additional_context", cmp.Or(r.reason, r.warning))
-	if r.verdict == action.Deny {
-		r.result = object{"content": []object{{"type": "text", "text": r.reason}}, "isError": true}
+	if _, isObject := r.result.(map[string]any); r.verdict == action.Deny {
+		r.result = mcpResult(r.reason, true)
+	} else if r.result != nil && !isObject { // only an object replaces a result
+		r.result = mcpResult(asText(r.result), false)
 	}
 	if r.result != nil && !e.fixed {
 		answer["updated_mcp_tool_output"] = r.result
