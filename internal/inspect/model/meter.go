@@ -165,16 +165,17 @@ func (c *counts) add(usage jsontext.Value) bool {
 		CacheWrite int64 `json:"cache_write_tokens"`
 	}
 	var u struct {
-		Prompt        int64   `json:"prompt_tokens"`
-		Input         int64   `json:"input_tokens"`
-		Completion    int64   `json:"completion_tokens"`
-		Output        int64   `json:"output_tokens"`
-		Total         int64   `json:"total_tokens"`
-		CacheRead     int64   `json:"cache_read_input_tokens"`
-		CacheWrite    int64   `json:"cache_creation_input_tokens"`
-		CacheHit      int64   `json:"prompt_cache_hit_tokens"`
-		PromptDetails details `json:"prompt_tokens_details"`
-		InputDetails  details `json:"input_tokens_details"`
+		Prompt        int64       `json:"prompt_tokens"`
+		Input         int64       `json:"input_tokens"`
+		Completion    int64       `json:"completion_tokens"`
+		Output        int64       `json:"output_tokens"`
+		Total         int64       `json:"total_tokens"`
+		CacheRead     int64       `json:"cache_read_input_tokens"`
+		CacheWrite    int64       `json:"cache_creation_input_tokens"`
+		CacheHit      int64       `json:"prompt_cache_hit_tokens"`
+		PromptDetails details     `json:"prompt_tokens_details"`
+		InputDetails  details     `json:"input_tokens_details"`
+		Iterations    []iteration `json:"iterations"`
 	}
 	if decodeLoosely(usage, &u) != nil || !bytes.Contains(usage, []byte(`_tokens"`)) {
 		return false
@@ -184,10 +185,30 @@ func (c *counts) add(usage jsontext.Value) bool {
 	c.output = max(c.output, u.Completion, u.Output)
 	c.cacheRead = max(c.cacheRead, u.CacheRead, u.CacheHit, u.PromptDetails.Cached, u.InputDetails.Cached)
 	c.cacheWrite = max(c.cacheWrite, u.CacheWrite, u.PromptDetails.CacheWrite, u.InputDetails.CacheWrite)
+	c.addIterations(u.Iterations)
 	if u.Prompt > 0 { // some servers count reasoning in the total alone
 		c.output = max(c.output, max(u.Total, 0)-u.Prompt)
 	}
 	return true
+}
+
+// iteration is one of the times that Anthropic runs a model within a call.
+type iteration struct {
+	Input      uint32 `json:"input_tokens"`
+	Output     uint32 `json:"output_tokens"`
+	CacheRead  uint32 `json:"cache_read_input_tokens"`
+	CacheWrite uint32 `json:"cache_creation_input_tokens"`
+}
+
+// addIterations counts all that is billed: the totals leave out compaction and an advisor's work.
+func (c *counts) addIterations(iterations []iteration) {
+	var sum counts
+	for _, p := range iterations {
+		sum.input, sum.output = sum.input+int64(p.Input), sum.output+int64(p.Output)
+		sum.cacheRead, sum.cacheWrite = sum.cacheRead+int64(p.CacheRead), sum.cacheWrite+int64(p.CacheWrite)
+	}
+	c.input, c.output = max(c.input, sum.input), max(c.output, sum.output)
+	c.cacheRead, c.cacheWrite = max(c.cacheRead, sum.cacheRead), max(c.cacheWrite, sum.cacheWrite)
 }
 
 func (c *counts) usage(api string) *action.Usage {

@@ -71,15 +71,34 @@ func TestHiddenCost(t *testing.T) {
 		`"messages":[{"role":"user","content":[{"type":"document","source":{"type":"base64","data":"AA"}}]}]`:                  true,
 		`"input":[{"role":"user","content":[{"type":"input_image","file_id":"f"}]}]`:                                           true,
 		`"input":[{"type":"function_call_output","output":[{"type":"input_file","file_id":"f"}]}]`:                             true,
-		`"input":[{"id":"msg_1"}]`:                 true,
-		`"previous_response_id":"r"`:               true,
-		`"conversation":"c"`:                       true,
-		`"tools":[{"type":"web_search_20250305"}]`: true,
-		`"tools":[{"type":"file_search"}]`:         true,
+		`"input":[{"id":"msg_1"}]`:                               true,
+		`"previous_response_id":"r"`:                             true,
+		`"thread":{"type":"continue","previous_message_id":"m"}`: true,
+		`"thread":{"type":"create"}`:                             false,
+		`"tools":[{"type":"tool_search","execution":"client"}]`:  false,
+		`"tools":[{"type":"tool_search"}]`:                       true,
+		`"tools":[{"type":"advisor_20260301","model":"m"}]`:      true,
+		`"conversation":"c"`:                                     true,
+		`"tools":[{"type":"web_search_20250305"}]`:               true,
+		`"tools":[{"type":"file_search"}]`:                       true,
 	} {
 		body := `{"model":"m",` + members + `}`
 		if r := parse(t, Chat, body); (r.Hidden != "") != hidden || r.Input < int64(len(body)) {
 			t.Errorf("%s: hidden %q, input %d", members, r.Hidden, r.Input)
+		}
+	}
+}
+
+func TestEachRunOfTheModelIsReserved(t *testing.T) {
+	for members, runs := range map[string]int64{
+		`"context_management":{"edits":[{"type":"clear_thinking_20251015"}]}`: 1,
+		`"context_management":{"edits":[{"type":"compact_20260112"}]}`:        2,
+		`"fallbacks":"default"`:                 2,
+		`"fallbacks":"default","compaction":{}`: 3,
+	} {
+		body := `{"model":"m",` + members + `}`
+		if r := parse(t, Messages, body); r.Choices != runs || r.Input != runs*int64(len(body)+frameTokens) {
+			t.Errorf("%s: %d answers, input %d", members, r.Choices, r.Input)
 		}
 	}
 }
@@ -95,16 +114,18 @@ func TestAPictureCountsByPixels(t *testing.T) {
 
 func TestAmbiguousCallsAreRefused(t *testing.T) {
 	for body, want := range map[string]string{
-		`{"model":"a","model":"b"}`:         "twice",
-		`{"model":"a","MAX_TOKENS":9}`:      "spells",
-		`{"model":"a","max_tokens":"9"}`:    "whole number",
-		`{"model":"a","max_tokens":-1}`:     "whole number",
-		`{"model":"a","max_tokens":1e99}`:   "whole number",
-		`{"model":"a","n":5000}`:            "answers",
-		`{"model":"a","stream":"true"}`:     "true or false",
-		`{"model":"a","models":["dearer"]}`: "fallback",
-		`{}`:                                "no model",
-		`[]`:                                "object",
+		`{"model":"a","model":"b"}`:                                            "twice",
+		`{"model":"a","MAX_TOKENS":9}`:                                         "spells",
+		`{"model":"a","max_tokens":"9"}`:                                       "whole number",
+		`{"model":"a","max_tokens":-1}`:                                        "whole number",
+		`{"model":"a","max_tokens":1e99}`:                                      "whole number",
+		`{"model":"a","n":5000}`:                                               "answers",
+		`{"model":"a","stream":"true"}`:                                        "true or false",
+		`{"model":"a","models":["dearer"]}`:                                    "fallback",
+		`{"model":"a","fallbacks":[{"model":"dearer"}]}`:                       "fallback",
+		`{"model":"a","tools":[{"type":"advisor_20260301","model":"dearer"}]}`: "advisor",
+		`{}`: "no model",
+		`[]`: "object",
 	} {
 		if _, err := Parse(Chat, []byte(body), ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q", body, err, want)
@@ -218,6 +239,9 @@ var responses = []struct {
 		action.Result{Usage: &action.Usage{Input: 6, Output: 5, CacheRead: 4, CacheWrite: 9}}},
 	{Messages, events(messageStart, `{"type":"message_delta","usage":{"output_tokens":5}}`, `{"type":"message_stop"}`), used},
 	{Messages, events(messageStart, `{"type":"content_block_delta"}`), action.Result{}},
+	{Messages, events(messageStart, `{"type":"message_delta","usage":{"output_tokens":5,"iterations":[`+
+		`{"type":"compaction","input_tokens":900,"output_tokens":30,"cache_creation_input_tokens":7},{"type":"message","input_tokens":6,"output_tokens":5,"cache_read_input_tokens":4}]}}`),
+		action.Result{Usage: &action.Usage{Input: 906, Output: 35, CacheRead: 4, CacheWrite: 7}}},
 	{Messages, events(messageStart, overloaded), action.Result{}},
 	{Messages, events(`{"type":"ping"}`, overloaded), action.Result{Failed: true}},
 }

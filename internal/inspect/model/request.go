@@ -83,7 +83,7 @@ func Parse(api string, body []byte, encoding string) (*Request, error) {
 var costly = [...]string{
 	"model", "models", "stream", "stream_options", "n", "best_of", "max_tokens", "max_completion_tokens", "max_output_tokens",
 	"messages", "input", "system", "tools", "functions", "previous_response_id", "conversation", "prompt", "web_search_options",
-	"mcp_servers", "container", "thinking",
+	"mcp_servers", "container", "thinking", "thread", "fallbacks", "context_management", "compaction",
 }
 
 func decode(body []byte, encoding string) ([]byte, error) {
@@ -134,13 +134,30 @@ func (r *Request) readCounts() error {
 	if r.Choices > 1024 {
 		return errors.New("the model call asks for more than 1024 answers")
 	}
-	if r.fields["models"] != nil {
+	if fallbacks, _ := r.fields["fallbacks"].([]any); r.fields["models"] != nil || len(fallbacks) > 0 {
 		return errors.New("the model call names fallback models, so its price is not known")
+	}
+	for _, tool := range ofType(r.fields["tools"], "advisor_") {
+		if tool["model"] != r.Model {
+			return errors.New("the model call names another model as its advisor, so its price is not known")
+		}
 	}
 	if r.API == Embeddings {
 		r.Choices = 0
 	}
 	return nil
+}
+
+// ofType returns the objects in a list whose type starts with prefix.
+func ofType(list any, prefix string) (found []map[string]any) {
+	items, _ := list.([]any)
+	for _, item := range items {
+		object, _ := item.(map[string]any)
+		if kind, _ := object["type"].(string); strings.HasPrefix(kind, prefix) {
+			found = append(found, object)
+		}
+	}
+	return found
 }
 
 // number returns 0 for a value that is no number.
@@ -157,6 +174,9 @@ func (r *Request) weigh() {
 			r.Hidden = name
 		}
 	}
+	if thread, _ := r.fields["thread"].(map[string]any); r.fields["thread"] != nil && thread["type"] != "create" {
+		r.Hidden = "a stored thread"
+	}
 	tools, _ := r.fields["tools"].([]any)
 	if len(tools) > 0 || r.fields["functions"] != nil {
 		r.Input += toolTokens
@@ -169,12 +189,28 @@ func (r *Request) weigh() {
 		case "bash", "text_editor", "computer", "memory", "local_shell", "apply_patch": // the client runs these
 			r.Input += builtInToolTokens
 		default:
-			r.Hidden = "the provider's tool " + action.Clip(kind, 60)
+			if kind != "tool_search" || object["execution"] != "client" {
+				r.Hidden = "the provider's tool " + action.Clip(kind, 60)
+			}
 		}
 	}
 	for _, name := range [...]string{"messages", "input", "system"} {
 		r.weighContent(r.fields[name])
 	}
+	runs := r.runs()
+	r.Input, r.Choices = r.Input*runs, r.Choices*runs
+}
+
+// runs is how often Anthropic may run a model for the call: again to compact it, and again if the first declines.
+func (r *Request) runs() int64 {
+	runs := int64(1)
+	if management, _ := r.fields["context_management"].(map[string]any); r.fields["compaction"] != nil || ofType(management["edits"], "compact_") != nil {
+		runs++
+	}
+	if _, chosen := r.fields["fallbacks"].(string); chosen {
+		runs++
+	}
+	return runs
 }
 
 // weighContent looks for the parts of a conversation that are not their own text.
