@@ -86,7 +86,7 @@ func (d *decision) approvalDigest() string {
 // doorMayAsk reports whether the word of the user at the door is enough. Inside the sandbox that
 // user cannot be told from the agent, so an ask that the sandbox will meet again is held instead.
 func (d *decision) doorMayAsk() bool {
-	if !d.act.DoorAsks {
+	if !d.act.DoorAsks || d.asksForGateway() {
 		return false
 	}
 	if len(d.approverGroups) > 0 || d.v.Risk == action.L4 {
@@ -112,6 +112,9 @@ func (d *decision) spendApproval(tx *store.Tx) error {
 		}
 		return nil
 	}
+	if d.settled.Approved != "" && d.settled.Question == d.question() {
+		return d.approvedBy(tx, d.settled.Approved)
+	}
 	pass, err := tx.SpendPass(d.holder(), d.approvalDigest(), store.Approval, d.now)
 	if errors.Is(err, store.ErrNotFound) {
 		if d.doorMayAsk() {
@@ -123,8 +126,12 @@ func (d *decision) spendApproval(tx *store.Tx) error {
 	if err != nil {
 		return err
 	}
-	request, err := tx.Request(pass.ID, d.now)
-	d.story, d.approvers, d.v.Approved = pass.ID, request.Votes, pass.ID
+	return d.approvedBy(tx, pass.ID)
+}
+
+func (d *decision) approvedBy(tx *store.Tx, id string) error {
+	request, err := tx.Request(id, d.now)
+	d.story, d.approvers, d.v.Approved = id, request.Votes, id
 	d.v.Reason = "approved by " + strings.Join(request.Votes, " and ")
 	return err
 }
@@ -159,7 +166,8 @@ func (d *decision) hold(h *hold) error {
 		return err
 	}
 	h.request, d.story = request.ID, request.ID
-	if request, err = d.await(request.ID, h.deadline, late); err != nil {
+	request, err = d.await(request.ID, h.deadline, late)
+	if d.now = d.options.Now(); err != nil { // a refusal's record is of the wait's end
 		return err
 	}
 	switch request.Status {

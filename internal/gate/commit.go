@@ -106,7 +106,7 @@ func (d *decision) spend(tx *store.Tx) error {
 	}
 	// Evidence comes first and approval last, so nobody is asked about what would be refused.
 	if !carried {
-		for _, step := range []func(*store.Tx) error{d.spendEvidence, d.charge, d.spendApproval, d.carry} {
+		for _, step := range []func(*store.Tx) error{d.spendSettled, d.spendEvidence, d.charge, d.spendApproval, d.carry, d.carryToGateway} {
 			if err := step(tx); err != nil {
 				return err
 			}
@@ -130,7 +130,11 @@ type held struct {
 func reservationKey(id string) string { return "reserved:" + id }
 
 func (d *decision) charge(tx *store.Tx) error {
-	if err := d.bill.Charge(tx, d.now); err != nil {
+	bill := &d.bill
+	if paid := d.settled; len(paid.Entries) > 0 {
+		bill = bill.Without(paid.Entries, d.now.Sub(paid.Time))
+	}
+	if err := bill.Charge(tx, d.now); err != nil {
 		return err
 	}
 	if !d.bill.Has(limit.Tokens) && !d.bill.Has(limit.Money) {

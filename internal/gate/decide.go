@@ -56,6 +56,10 @@ type decision struct {
 	bill  limit.Bill
 	after after
 
+	// next is a hook's call as the gateway will judge it, and settled what a hook has carried here.
+	next    *decision
+	settled settled
+
 	v action.Verdict
 	// story is the id of the record that this one follows from.
 	story string
@@ -151,7 +155,7 @@ func (g *Gate) begin(ctx context.Context, rules *inForce, who *action.Identity, 
 
 var undescribed policy.Description
 
-// steps are all that comes before the commit, in order.
+// steps weigh an action, in order.
 var steps = []func(*decision) error{
 	func(d *decision) error { return d.identify(nil) },
 	(*decision).normalise,
@@ -163,10 +167,9 @@ var steps = []func(*decision) error{
 	(*decision).guardFlow,
 	(*decision).weighRisk,
 	(*decision).drawBill,
-	(*decision).conclude,
 }
 
-// judge takes the steps. It changes nothing in the store but for starting a new session.
+// judge does all that comes before the commit. It changes nothing in the store but for starting a new session.
 func (d *decision) judge() (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -178,7 +181,8 @@ func (d *decision) judge() (err error) {
 			return err
 		}
 	}
-	return nil
+	d.foreseeGateway()
+	return d.conclude()
 }
 
 // findSeats finds the rules for the identity and for each of its delegators.
