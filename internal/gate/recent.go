@@ -25,7 +25,7 @@ func (r *recent[K, V]) put(key K, value V) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.young == nil || len(r.young) >= generation {
-		r.old, r.young = r.young, map[K]V{}
+		r.old, r.young = r.young, make(map[K]V, len(r.young))
 	}
 	r.young[key] = value
 }

@@ -101,7 +101,11 @@ func (f *Follower) note(ctx context.Context, p *policy.Policy, how string) error
 		if last, err := latest(tx.View, e.Name); err != nil || last.Base == e.Base {
 			return err
 		}
-		return e.add(tx)
+		// An edit that changes a running door or the service belongs in the trail as much as an apply.
+		if err := e.add(tx); err != nil || e.N == 1 || !f.Serves && !f.Watch {
+			return err
+		}
+		return e.record(tx)
 	})
 }
 

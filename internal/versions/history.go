@@ -65,6 +65,10 @@ func (e *entry) add(tx *store.Tx) (err error) {
 	if e.N, err = tx.ApplyPolicy(e.PolicyVersion); err != nil || e.Started {
 		return err
 	}
+	return e.record(tx)
+}
+
+func (e *entry) record(tx *store.Tx) error {
 	return tx.Record(&action.Record{
 		ID: action.NewID(), Time: e.Time, Kind: "policy", User: e.Author, Target: e.Name, Policy: e.Version,
 		Reason: strings.TrimSuffix(fmt.Sprintf("version %d applied from %s: %s", e.N, e.Bundle.Root, e.Note), ": "),

@@ -123,6 +123,9 @@ func TestWatch(t *testing.T) {
 	d := s.start("p.yaml", false, true)
 	s.save("p.yaml", "v2", "")
 	d.has("v2", "was saved")
+	if trail := must(s.store.List(t.Context(), store.Filter{Kind: "policy"})); len(trail) != 1 || trail[0].Record.Policy != d.policy.Version {
+		t.Errorf("the trail has %v", trail)
+	}
 	lidtest.WriteFiles(t, s.dir, map[string]string{"p.yaml": "networks: {}"})
 	d.has("v2", `p.yaml:1:1: unknown key "networks"`)
 

@@ -188,7 +188,7 @@ func TestATokensRoleIsCheckedAgainstANamedPolicy(t *testing.T) {
 
 func TestARevokedAdministratorIssuesNothing(t *testing.T) {
 	s := newSite(t, hasty).serve()
-	elsewhere := s.site.serve()
+	elsewhere := s.serve()
 	admin := s.token("--admin eve")
 	id := s.want(s.call(admin, "GET /v1/me", ""), http.StatusOK).ID
 	s.want(s.call(admin, "POST /v1/tokens", `{"admin":"spare"}`), http.StatusOK)
