@@ -83,9 +83,9 @@ func (p *Provider) person(token *oidc.IDToken) (*person, error) {
 		return nil, Rejected("the sign-on token's claims cannot be read")
 	}
 	name := token.Subject
-	if verified, said := claims["email_verified"]; p.config.Name != "" {
+	if p.config.Name != "" {
 		name = first(claimed(claims, p.config.Name))
-	} else if !said || verified == true || verified == "true" {
+	} else if verified := claims["email_verified"]; verified == true || verified == "true" {
 		name = cmp.Or(first(claimed(claims, "email")), name)
 	}
 	if name == "" {

@@ -117,7 +117,7 @@ func TestClaimsBecomeAnIdentity(t *testing.T) {
 	s := newSite(t, policy+`      - {name: orders, action: allow, when: args.tenant == user.tenant && user.name == "kim@example.com"}
 approvals: {wait: 10ms}
 `+sso.section()).serve()
-	kim := claims{"email": "kim@example.com", "org": "acme", "realm": claims{"role": "support"}, "groups": []string{"ops"}}
+	kim := claims{"email": "kim@example.com", "email_verified": true, "org": "acme", "realm": claims{"role": "support"}, "groups": []string{"ops"}}
 	token := sso.sign(kim)
 	s.want(s.call(token, "POST /v1/tokens", `{"approver":"x"}`), http.StatusForbidden)
 	s.decide(token, `{"tool":"orders","args":{"tenant":"acme"}}`, allowed)
@@ -128,6 +128,8 @@ approvals: {wait: 10ms}
 	s.decide(sso.sign(kim), mailStranger, denied) // a refreshed token is the same session
 	kim["sid"] = "two"
 	s.decide(sso.sign(kim), mailStranger, allowed)
+	delete(kim, "email_verified")
+	s.decide(sso.sign(kim), `{"tool":"orders","args":{"tenant":"acme"}}`, denied)
 	kim["email_verified"] = false
 	s.decide(sso.sign(kim), `{"tool":"orders","args":{"tenant":"acme"}}`, denied)
 
@@ -155,7 +157,7 @@ func TestSignedOnApprovers(t *testing.T) {
 func TestBrowserSignOn(t *testing.T) {
 	sso := newProvider(t)
 	s := newSite(t, patient+sso.section()).serve()
-	cookie, key := sso.signIn(s, claims{"email": "bo@example.com", "groups": []string{"ops"}})
+	cookie, key := sso.signIn(s, claims{"email": "bo@example.com", "email_verified": true, "groups": []string{"ops"}})
 	s.want(s.call("", "GET /v1/me", "", "Cookie", cookie, "Lidgate-Key", key), http.StatusOK, `"kind":"admin"`, "bo@example.com")
 
 	callback, _ := sso.visit(s, nil)
