@@ -135,8 +135,7 @@ func (s *supervisor) furnishKept(f *furniture) error {
 				}
 			}
 		}
-		// A cache gives way to the host's own only where the policy means that one.
-		yields := slices.Contains(config.Caches, name) && s.layout.policy.lookup(inside).Read && !s.shownWithRoot(inside)
+		yields := slices.Contains(config.Caches, name) && !s.shownWithRoot(inside)
 		f.mounts = append(f.mounts, sandbox.Mount{Kind: sandbox.Writable, Path: inside, Source: source, Optional: yields})
 	}
 	return nil

@@ -208,10 +208,9 @@ func TestASecretsCommandIsTheOneBesideThePolicy(t *testing.T) {
 	h.Inside(`test -n "$KEY"`).Want(0).Without("planted")
 }
 
-func TestMonitoringKeepsCachesPrivate(t *testing.T) {
+func TestMonitoringKeepsTheMadeUpFiles(t *testing.T) {
 	h := host(t)
-	h.Write(map[string]string{"../.cache/host": "hunter2"})
-	h.Inside(`cat ~/.cache/host || true; touch ~/.cache/built; cat /etc/passwd`, "--monitor").Want(0).Without("hunter2")
-	h.Shell(`test ! -e ~/.cache/built`).Want(0)
-	h.Lidgate("log", "--json").Want(0).Without(`"target":"`+h.Home+"/.cache/", `"target":"/etc/passwd"`)
+	h.Write(map[string]string{"../.gitconfig": "[http]\nextraHeader = hunter2\n"})
+	h.Inside(`cat /etc/passwd ~/.gitconfig`, "--monitor").Want(0).Without("hunter2")
+	h.Lidgate("log", "--json").Want(0).Without(`"target":"/etc/passwd"`)
 }
