@@ -17,6 +17,7 @@ import (
 const (
 	MaxMessage = 64 << 20
 	MaxDepth   = 128
+	maxValues  = 4_000_000 // a value of two bytes takes dozens once it is decoded
 )
 
 // Decode reads JSON that every parser reads alike. It refuses duplicate keys, keys that differ
@@ -28,7 +29,8 @@ func Decode(data []byte) (any, error) {
 	dec := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(dec)
 	dec.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
-	value, err := decodeValue(dec)
+	values := 0
+	value, err := decodeValue(dec, &values)
 	if err == nil {
 		if _, end := dec.ReadToken(); !errors.Is(end, io.EOF) {
 			err = errors.New("more text follows the value")
@@ -58,7 +60,7 @@ func DecodeObject(data []byte) (map[string]any, error) {
 	return object, nil
 }
 
-func decodeValue(dec *jsontext.Decoder) (any, error) {
+func decodeValue(dec *jsontext.Decoder, values *int) (any, error) {
 	token, err := dec.ReadToken()
 	if err != nil {
 		return nil, err
@@ -66,13 +68,16 @@ func decodeValue(dec *jsontext.Decoder) (any, error) {
 	if dec.StackDepth() > MaxDepth {
 		return nil, fmt.Errorf("nested deeper than %d levels", MaxDepth)
 	}
+	if *values++; *values > maxValues {
+		return nil, fmt.Errorf("it has more than %d values", maxValues)
+	}
 	switch token.Kind() {
 	case '{':
-		return decodeMembers(dec)
+		return decodeMembers(dec, values)
 	case '[':
 		list := []any{}
 		for dec.PeekKind() != ']' {
-			item, err := decodeValue(dec)
+			item, err := decodeValue(dec, values)
 			if err != nil {
 				return nil, err
 			}
@@ -90,7 +95,7 @@ func decodeValue(dec *jsontext.Decoder) (any, error) {
 	return nil, nil
 }
 
-func decodeMembers(dec *jsontext.Decoder) (any, error) {
+func decodeMembers(dec *jsontext.Decoder, values *int) (any, error) {
 	object := map[string]any{}
 	var folded map[string]bool // the folded form of each key that is not its own
 	for dec.PeekKind() != '}' {
@@ -109,7 +114,7 @@ func decodeMembers(dec *jsontext.Decoder) (any, error) {
 			}
 			folded[fold] = true
 		}
-		if object[key], err = decodeValue(dec); err != nil {
+		if object[key], err = decodeValue(dec, values); err != nil {
 			return nil, err
 		}
 	}

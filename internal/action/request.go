@@ -31,6 +31,9 @@ func ParseRequest(text []byte) (*Request, error) {
 	}
 	// The gate refuses duplicate keys among the arguments, with a verdict.
 	if err := jsonv2.Unmarshal(text, &r, jsonv2.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && strings.Count(string(syntax.JSONPointer), "/") > MaxDepth {
+			return nil, fmt.Errorf("bad JSON: nested deeper than %d levels", MaxDepth)
+		}
 		fault, ok := errors.AsType[*jsonv2.SemanticError](err)
 		switch {
 		case !ok:

@@ -19,6 +19,7 @@ const (
 	MaxFile  = 16 << 20
 	maxNodes = 4_000_000
 	maxDepth = 64
+	maxMarks = 2_000_000
 )
 
 // Decode reads one YAML or JSON document into the value that into points to, by its json tags.
@@ -33,6 +34,9 @@ func decode(name string, data []byte, into any) ([]*Expr, error) {
 	start := Pos{name, 1, 1}
 	if len(data) > MaxFile {
 		return nil, start.errorf("the file is larger than %d MiB", MaxFile>>20).hint("split it, and join the parts with extends")
+	}
+	if marks(data) > maxMarks {
+		return nil, start.errorf("the file has more than %d of the marks %s", maxMarks, valueMarks).hint("split it, and join the parts with extends")
 	}
 	var root, second yaml.Node
 	parser := yaml.NewDecoder(bytes.NewReader(data))
@@ -53,6 +57,17 @@ func decode(name string, data []byte, into any) ([]*Expr, error) {
 		return nil, err
 	}
 	return d.exprs, nil
+}
+
+// valueMarks are the characters that can bring in a YAML value.
+const valueMarks = ",:-?[{"
+
+// marks bounds the number of values before the parser, which has no such limit, spends hundreds of bytes on each.
+func marks(data []byte) (n int) {
+	for i := range len(valueMarks) {
+		n += bytes.Count(data, []byte{valueMarks[i]})
+	}
+	return n
 }
 
 func syntaxError(name string, err error) error {
