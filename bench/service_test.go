@@ -3,6 +3,7 @@ package bench
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -226,7 +227,7 @@ func (t *loadTarget) client(left *atomic.Int64) error {
 		}
 		body = slices.Grow(body[:0], size)[:size]
 		if _, err := io.ReadFull(in, body); err != nil || !bytes.Contains(body, t.allowed) {
-			return fmt.Errorf("the answer was %q (%v)", body, err)
+			return errors.Join(fmt.Errorf("the answer was %q", body), err)
 		}
 	}
 	return nil

@@ -55,7 +55,6 @@ func fetch(client *http.Client, url, body string) (first, end time.Duration) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = response.Body.Close() }()
 	n, err := response.Body.Read(buffer)
 	if first = time.Since(start); response.StatusCode != http.StatusOK {
 		log.Fatalf("%s: %s", response.Status, buffer[:n])
@@ -63,7 +62,7 @@ func fetch(client *http.Client, url, body string) (first, end time.Duration) {
 	for err == nil {
 		_, err = response.Body.Read(buffer)
 	}
-	if err != io.EOF { //nolint:errorlint // a reader's end is never wrapped
+	if _ = response.Body.Close(); err != io.EOF { //nolint:errorlint // a reader's end is never wrapped
 		log.Fatal(err)
 	}
 	return first, time.Since(start)

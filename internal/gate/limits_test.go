@@ -114,6 +114,9 @@ network: {allowed_endpoints: [llm.test]}`)
 			t.Errorf("used %v, want 0.002", used)
 		}
 	}
+	if used := finish(call("m", 100), action.Result{Usage: &action.Usage{CacheWrite: 50}}); used != 0.00205 {
+		t.Errorf("used %v: a cache write must cost what was reserved for it", used)
+	}
 	last := call("m", 5000)
 	var sent struct {
 		Cap int `json:"max_tokens"`

@@ -69,9 +69,7 @@ func quotes(call *model.Request, m policy.Model) map[Unit]quote {
 		input = max(input, cmp.Or(m.Context, defaultContext))
 	}
 	inputPrice, outputPrice, readPrice, writePrice := prices(m.Price)
-	if inputPrice = max(inputPrice, readPrice); call.API == model.Messages {
-		inputPrice = max(inputPrice, writePrice)
-	}
+	inputPrice = max(inputPrice, readPrice, writePrice)
 	return map[Unit]quote{
 		Tokens: {float64(input), float64(call.Choices)},
 		Money:  {math.Ceil(float64(input) * inputPrice), float64(call.Choices) * outputPrice},
@@ -99,6 +97,11 @@ func (b *Bill) affordable(tx *store.Tx, call *model.Request, output int64, costs
 
 // Reserve holds the most that a model call can cost, lowering its output cap to what is left.
 func (b *Bill) Reserve(tx *store.Tx, call *model.Request, m policy.Model) (*Reservation, error) {
+	// Of the APIs, only Anthropic's lists a dearer cache write for every model.
+	if m.Price != nil && m.Price.CacheWrite == nil && call.API != model.Messages {
+		price := *m.Price
+		price.CacheWrite, m.Price = &price.Input, &price
+	}
 	costs := quotes(call, m)
 	output, err := b.affordable(tx, call, cmp.Or(call.Cap, m.MaxOutput, addedCap), costs)
 	if err != nil {

@@ -39,8 +39,22 @@ def to_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {f.name: to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if hasattr(value, "model_dump"):
+        if _hides(value):
+            raise TypeError(f"this {type(value).__name__} has a secret or excluded field, which the gate would not see")
         return to_json(value.model_dump(mode="json"))
     raise TypeError(f"this {type(value).__name__} has no JSON form")
+
+
+def _hides(value: Any) -> bool:
+    """Report whether a pydantic model holds anything that its dump leaves out or blanks."""
+    if hasattr(value, "model_dump"):
+        excluded = any(field.exclude for field in type(value).model_fields.values())
+        return excluded or _hides(dict(value))
+    if isinstance(value, Mapping):
+        return any(map(_hides, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(_hides, value))
+    return hasattr(value, "get_secret_value")
 
 
 def _like(old: Any, new: Any) -> Any:

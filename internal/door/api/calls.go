@@ -43,7 +43,7 @@ func (d *Door) open(w http.ResponseWriter, r *http.Request, c *Caller) error {
 		return err
 	}
 	if c.Inside {
-		body.Resume, body.Command = "", nil
+		body.Resume, body.Command, body.Tools = "", nil, nil // offering a tool would accept its description
 	}
 	if body.Door == "" {
 		body.Door = "api"
