@@ -1,8 +1,10 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -37,11 +39,28 @@ func connectSQLite(path string) (*sqliteConn, error) {
 	_, err = c.conn.Config(sqlite3.DBCONFIG_NO_CKPT_ON_CLOSE, true)
 	c.conn.WALHook(c.committed)
 	// Without FULL, a power failure can undo a commit whose action has run.
-	if err = errors.Join(err, c.conn.BusyTimeout(patience), c.conn.Exec("pragma synchronous = full; pragma journal_size_limit = 8388608")); err != nil {
+	if err = errors.Join(err, c.conn.BusyHandler(backOff()), c.conn.Exec("pragma synchronous = full; pragma journal_size_limit = 8388608")); err != nil {
 		_ = c.conn.Close()
 		return nil, c.explain(err)
 	}
 	return c, nil
+}
+
+// backOff waits for a lock in pauses that grow with the wait. The driver's own handler tries every
+// millisecond, so that hundreds of waiting processes leave the lock's holder no CPU to finish with.
+func backOff() func(context.Context, int) bool {
+	var began time.Time
+	return func(ctx context.Context, tries int) bool {
+		if tries == 0 {
+			began = time.Now()
+		}
+		waited := time.Since(began)
+		if waited > patience || ctx.Err() != nil {
+			return false
+		}
+		time.Sleep(rand.N(min(time.Millisecond+waited/2, 250*time.Millisecond)))
+		return true
+	}
 }
 
 // committed ignores a failed checkpoint: the commit is safe in the log.
