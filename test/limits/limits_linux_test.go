@@ -77,13 +77,14 @@ func TestCheckLines(t *testing.T) {
 }
 
 func TestShellLines(t *testing.T) {
-	const args, head, unknown = "check -", `{"shell":"`, `"verdict":"deny"`
+	const args, head, unknown = "check -", `{"shell":"`, `"deny","reason":"what this runs cannot be known beforehand: `
 	run(t, []trial{
 		{name: "1,000 commands", args: args, input: padded(head, "echo a | cat; ", 1000, `"}`), want: allowed},
 		{name: "a here-document of 1 MiB", args: args, input: padded(head+`cat >notes <<E\n`, `fifteen letters\n`, mib/16, `E"}`), want: allowed},
-		{name: "long", args: args, input: padded(head+"echo ", "a", 4*mib, `"}`), want: unknown},
-		{name: "deep", args: args, input: nested(head, "echo $(", "echo", ")", 300_000, `"}`), want: unknown},
-		{name: "many parts", args: args, input: padded(head+"echo", " a", 200_001, `"}`), want: unknown},
+		{name: "long", args: args, input: padded(head+"echo ", "a", 4*mib, `"}`), want: unknown + "the line is longer than 4 MiB"},
+		{name: "deep", args: args, input: nested(head, "echo $(", "echo", ")", 300_000, `"}`), want: unknown + "it does not parse as bash: 1:?: nesting is deeper"},
+		{name: "201 levels", args: args, input: nested(head, "echo $(", "echo", ")", 201, `"}`), want: "or 200 levels"},
+		{name: "many parts", args: args, input: padded(head+"echo", " a", 200_001, `"}`), want: unknown + "the line has more than 200000 parts"},
 	})
 }
 
