@@ -5,7 +5,6 @@ package author
 import (
 	"cmp"
 	"errors"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -121,7 +120,7 @@ func (c *Case) steps() []Step {
 
 // ReadTests reads a file of tests: a mapping with `cases`, or the list of cases alone.
 func ReadTests(path string) (*TestFile, error) {
-	text, err := os.ReadFile(path)
+	text, err := policy.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -76,7 +75,7 @@ func printFindings(findings []author.Finding, asJSON bool) error {
 }
 
 func readToolList(path string) (map[string][]string, error) {
-	text, err := os.ReadFile(path)
+	text, err := policy.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

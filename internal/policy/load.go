@@ -52,7 +52,7 @@ func Load(path string, portable bool, under ...string) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(Bundle{Root: root, Portable: portable, Under: under}, readFile)
+	return load(Bundle{Root: root, Portable: portable, Under: under}, ReadFile)
 }
 
 // Preset loads a built-in policy, over the presets named by under.
@@ -60,7 +60,7 @@ func Preset(name string, under ...string) (*Policy, error) {
 	if !slices.Contains(Presets(), name) {
 		return nil, fmt.Errorf("no preset is named %q: %s", name, Suggest(name, Presets()))
 	}
-	return load(Bundle{Root: name, Under: under}, readFile)
+	return load(Bundle{Root: name, Under: under}, ReadFile)
 }
 
 // Parse loads a policy whose first file has this text, as if it stood at path.
@@ -73,7 +73,7 @@ func Parse(path string, text []byte) (*Policy, error) {
 		if name == root {
 			return text, nil
 		}
-		return readFile(name)
+		return ReadFile(name)
 	})
 }
 
@@ -87,8 +87,8 @@ func (b Bundle) Load() (*Policy, error) {
 	})
 }
 
-// readFile stops past MaxFile, as a policy that is not yet trusted may name /dev/zero.
-func readFile(name string) ([]byte, error) {
+// ReadFile stops past MaxFile, as a policy that is not yet trusted may name /dev/zero.
+func ReadFile(name string) ([]byte, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		return nil, err

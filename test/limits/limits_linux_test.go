@@ -57,7 +57,7 @@ func TestTestFiles(t *testing.T) {
 	const args = "test /dev/stdin"
 	run(t, []trial{
 		{name: "1,000 cases", args: args, input: padded("", aCase, 1000, ""), want: "1000"},
-		{name: "long", args: args, input: padded("", aCase, 17*mib/len(aCase), ""), status: 2, want: "larger than 16 MiB"},
+		{name: "endless", args: args, input: endless(aCase), status: 2, want: "larger than 16 MiB"},
 		{name: "deep", args: args, input: nested("- {tool: note, expect: allow, args: ", "{a: ", "1", "}", 100, "}"), status: 2, want: "64 levels"},
 		{name: "aliases", args: args, input: strings.NewReader("- {tool: note, expect: allow, args: " + aliases() + "}"), status: 2, want: "aliases"},
 		{name: "repeat", args: args, input: strings.NewReader("- {tool: note, expect: allow, repeat: 100001}"), status: 2, want: "at most 100000"},
