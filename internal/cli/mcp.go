@@ -78,6 +78,7 @@ func (o *mcpOptions) run(cmd *cobra.Command, args []string) (err error) {
 	if o.gateway.Gate = gate.Gate; o.monitor {
 		fmt.Fprintln(os.Stderr, "lidgate: MONITORING: calls that no rule matches are recorded and let through")
 	}
+	defer raiseHeapFloor(8 << 20)()
 	if o.listen != "" {
 		return o.serveHTTP(ctx, gate)
 	}

@@ -30,6 +30,7 @@ func serveCommand() *cobra.Command {
 		GroupID: groupOperate,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer raiseHeapFloor(32 << 20)()
 			o := openOptions(cmd)
 			o.Serving, o.Confirm = true, confirmPolicy
 			o.Console = c.URL

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -112,4 +113,11 @@ func confirmPolicy(found *open.Found) bool {
 		showPolicy(os.Stderr, found.Policy)
 	}
 	return confirm("This policy is new or has changed. Enforce it from now on?")
+}
+
+// raiseHeapFloor keeps a busy door's small heap from being collected every few hundred calls, until
+// the returned function runs. The bytes are never touched, so they take no memory themselves.
+func raiseHeapFloor(size int) (lower func()) {
+	floor := make([]byte, size)
+	return func() { runtime.KeepAlive(floor) }
 }

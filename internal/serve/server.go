@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -40,8 +39,6 @@ const (
 
 	headTimeout = 10 * time.Second
 	idleTimeout = 2 * time.Minute
-	// heapFloor keeps a small heap from being collected every thousand calls.
-	heapFloor = 32 << 20
 )
 
 // Config is what a service is made from.
@@ -153,7 +150,6 @@ func (s *Server) Serve(ctx context.Context) error {
 		l := newLane(calls, s.api, server.Handler, s.log)
 		listener, drain = l, l.drain
 	}
-	defer runtime.KeepAlive(make([]byte, heapFloor)) // never touched, so it takes no memory
 	group.Go(func() error {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err

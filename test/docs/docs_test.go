@@ -86,7 +86,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 		}
 		text, _ := os.ReadFile(target)
 		heading := regexp.MustCompile(`(?mi)^#+ ` + strings.ReplaceAll(regexp.QuoteMeta(groups[2]), "-", `\W+`) + `$`)
-		if _, err := os.Stat(target); err != nil || groups[2] != "" && !heading.Match(text) {
+		if _, err := os.Stat(target); err != nil || groups[2] != "" && !heading.MatchString(strings.ReplaceAll(string(text), "'", "")) {
 			t.Errorf("%s: %s leads nowhere", page, groups[0])
 		}
 	})

@@ -148,7 +148,7 @@ func newLoad(t *testing.T, serviceEnv []string) *load {
 	l.serve = start(t, &service, "serve", "--json", "--listen", "127.0.0.1:0", "--proxy", l.proxy)
 	l.service = l.field(l.serve.line(), "url")
 	l.run = start(t, h, "run", "--", "bash", "-c", `while read -r line; do echo $(eval "$line" 2>&1); done`)
-	l.mcp = start(t, h, "mcp")
+	l.mcp = start(t, &service, "mcp")
 	l.want(l.mcp.ask(initialize), "protocolVersion")
 	fmt.Fprintln(l.mcp.in, initialized)
 	return l

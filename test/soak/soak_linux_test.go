@@ -21,7 +21,7 @@ func TestMixedLoad(t *testing.T) {
 	}
 	var env []string
 	if length < 10*time.Minute {
-		// The service lets garbage pile up for minutes before it first collects, which would look like growth.
+		// The service and the gateway let garbage pile up for minutes before they first collect, which would look like growth.
 		env = []string{"GOGC=10"}
 	}
 	l := newLoad(t, env)
