@@ -65,7 +65,7 @@ func BenchmarkMasking(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(megabytes/ours.Seconds(), "lidgate-MB/s")
 			b.ReportMetric(megabytes/peer.Seconds(), "regexp-MB/s")
-			b.ReportMetric(float64(peer)/float64(ours), "times-faster")
+			b.ReportMetric(float64(peer)/float64(ours), "x-faster-than-regexp")
 		})
 	}
 }
