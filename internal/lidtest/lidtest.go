@@ -2,6 +2,7 @@
 package lidtest
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -85,5 +86,13 @@ func WriteFiles(tb testing.TB, dir string, files map[string]string) {
 		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
 			tb.Fatal(err)
 		}
+	}
+}
+
+// NeedNode is Need for Node of at least a major version.
+func NeedNode(tb testing.TB, major int) {
+	tb.Helper()
+	if exec.Command(Need(tb, "node"), "-e", fmt.Sprintf("process.exit(+(parseInt(process.versions.node) < %d))", major)).Run() != nil {
+		Skip(tb, "Node %d or later is not installed", major)
 	}
 }

@@ -95,6 +95,7 @@ func TestInspectorWithRealServers(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
+	lidtest.NeedNode(t, 22)
 	t.Parallel()
 	server := filepath.Join(t.TempDir(), "everything-server")
 	if out, err := exec.Command("go", "build", "-o", server, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server").CombinedOutput(); err != nil {

@@ -85,6 +85,7 @@ END`, "GET /repos/a", "403 deny")
 }
 
 func TestNodeFetchAndWebSocket(t *testing.T) {
+	lidtest.NeedNode(t, 22)
 	t.Parallel()
 	site := http.NewServeMux()
 	site.Handle("/", mirror)
