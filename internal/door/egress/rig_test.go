@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -264,8 +265,10 @@ var versions = []string{"HTTP/1.1", "HTTP/2.0"}
 
 // unfix makes a name resolve to loopback by DNS, not by the policy's hosts.
 func (r *rig) unfix(host string) {
-	d := r.dialer.Load()
+	d := *r.dialer.Load() // a copy, as open connections still read the old one
+	defer r.dialer.Store(&d)
 	address := d.hosts[host]
+	d.hosts = maps.Clone(d.hosts)
 	delete(d.hosts, host)
 	d.lookup = func(context.Context, string, string) ([]netip.Addr, error) { return []netip.Addr{address}, nil }
 }
