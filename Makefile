@@ -4,6 +4,8 @@ TAGS    := $(if $(LIDGATE_CORPUS),-tags corpus)
 MODULES := $(patsubst %/package.json,%/node_modules,$(wildcard test/*/package.json))
 export CGO_ENABLED := 0
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# A cache that checkouts share reports findings at another checkout's paths.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 export LIDGATE_TEST_BINARY := $(CURDIR)/bin/lidgate
 
 .PHONY: build shell install test race lint bench dist
@@ -21,8 +23,9 @@ install:
 %/node_modules: %/package.json
 	@if command -v npm >/dev/null; then cd $* && npm install --no-audit --no-fund --no-package-lock --loglevel=error && touch node_modules; fi
 
+# Go's cache of results does not see that the program under test has changed.
 test: build $(MODULES)
-	go test -trimpath -timeout 18m $(TAGS) $(TESTFLAGS) ./...
+	go test -count=1 -trimpath -timeout 18m $(TAGS) $(TESTFLAGS) ./...
 
 race: build $(MODULES)
 	CGO_ENABLED=1 go test -race -timeout 60m $(TAGS) . ./internal/...
