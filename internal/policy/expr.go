@@ -19,6 +19,8 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 	"cel.dev/cel-go/ext"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/lidgate/lidgate/internal/lazy"
 )
 
 // maxCost stops a nested loop over an agent's long lists.
@@ -44,6 +46,7 @@ type compiled struct {
 var variables = []string{"args", "targets", "touches", "request", "user", "agent", "session", "now", "facts", "submitted"}
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
+	lazy.CEL()
 	object := cel.MapType(cel.StringType, cel.DynType)
 	options := []cel.EnvOption{
 		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.DefaultUTCTimeZone(true),

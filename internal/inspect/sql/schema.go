@@ -3,6 +3,8 @@ package sql
 import (
 	"slices"
 	"strings"
+
+	"github.com/lidgate/lidgate/internal/lazy"
 )
 
 // Schema is a database's tables and views. Once built, it is safe for concurrent use.
@@ -38,6 +40,7 @@ type Column struct {
 
 // NewSchema returns a schema with no tables.
 func NewSchema(d Dialect) *Schema {
+	lazy.SQL() // nothing is parsed without a schema
 	s := &Schema{Dialect: d, tables: map[string][]*Table{}}
 	switch d {
 	case Postgres:
