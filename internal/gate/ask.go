@@ -86,7 +86,7 @@ func (d *decision) approvalDigest() string {
 // doorMayAsk reports whether the word of the user at the door is enough. Inside the sandbox that
 // user cannot be told from the agent, so an ask that the sandbox will meet again is held instead.
 func (d *decision) doorMayAsk() bool {
-	if !d.act.DoorAsks || d.asksForGateway() {
+	if !d.act.DoorAsks || d.asksForNext() {
 		return false
 	}
 	if len(d.approverGroups) > 0 || d.v.Risk == action.L4 {

@@ -106,7 +106,7 @@ func (d *decision) spend(tx *store.Tx) error {
 	}
 	// Evidence comes first and approval last, so nobody is asked about what would be refused.
 	if !carried {
-		for _, step := range []func(*store.Tx) error{d.spendSettled, d.spendEvidence, d.charge, d.spendApproval, d.carry, d.carryToGateway} {
+		for _, step := range []func(*store.Tx) error{d.spendSettled, d.spendEvidence, d.charge, d.spendApproval, d.carry, d.carryOn} {
 			if err := step(tx); err != nil {
 				return err
 			}

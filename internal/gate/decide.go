@@ -56,8 +56,8 @@ type decision struct {
 	bill  limit.Bill
 	after after
 
-	// next is a hook's call as the gateway will judge it, and settled what a hook has carried here.
-	next    *decision
+	// next is a hook's call as the next door will judge it, and settled what a hook has carried here.
+	next    []*decision
 	settled settled
 
 	v action.Verdict
@@ -181,7 +181,7 @@ func (d *decision) judge() (err error) {
 			return err
 		}
 	}
-	d.foreseeGateway()
+	d.foresee()
 	return d.conclude()
 }
 

@@ -44,6 +44,55 @@ func TestOneMCPCallIsCountedOnce(t *testing.T) {
 		deny {'server':'crm','tool':'rare'} # rate limit`)
 }
 
+func TestAnAgentMayCallItsServerAnything(t *testing.T) {
+	for _, c := range []struct{ name, server, tool, verdict string }{
+		{"mcp__guarded__find", "crm", "find", "allow"},
+		{"mcp_my_tools_find", "crm", "find", "allow"},
+		{"MCP:find", "crm", "find", "allow"},
+		{"mcp__all__re_find", "wiki", "re-find", "allow"},
+		{"mcp__all__wiki__web", "wiki", "web", "allow"},
+		{"mcp__all__wiki__web", "crm", "web", "deny"},
+		{"mcp__all__web", "crm", "web", "deny"}, // it may be either server's
+		{"mcp__all__refind", "crm", "find", "deny"},
+	} {
+		r := sandboxed(t, "      - {name: ['MCP:*', re-find], action: allow}\nlimits: {steps: 1}")
+		opening := action.Opening{Door: "mcp", Tools: []action.Offer{
+			{Server: "crm", Name: "find", Digest: "1"},
+			{Server: "crm", Name: "web", Digest: "1"},
+			{Server: "wiki", Name: "re-find", Digest: "1"},
+			{Server: "wiki", Name: "web", Digest: "1"},
+		}}
+		if _, err := r.Open(t.Context(), r.who, opening); err != nil {
+			t.Fatal(err)
+		}
+		r.script(`allow {'tool':'` + c.name + `'}` + "\n" + c.verdict + ` {'server':'` + c.server + `','tool':'` + c.tool + `'}`)
+	}
+}
+
+func TestOneFetchIsCountedAndAskedAboutOnce(t *testing.T) {
+	r := newRig(t, `
+tools: {fetch: {effect: read, url: url}}
+approvals: {wait: 0s, expires: 1h}
+network: {allowed_endpoints: [GET open.example.com/**], rate_limit: {per_hour: 3}}
+rules:
+  - tools: [{name: fetch, action: allow}]
+    endpoints: [{match: GET held.example.com/**, action: ask}]
+`, realTime)
+	r.who.Place.Sandboxed = true
+	const held = `{'tool':'fetch','args':{'url':'https://held.example.com/a'},'door_asks':true}`
+	r.script(`deny ` + held + ` # nobody approved`)
+	pending, _ := r.store.View(t.Context()).PendingRequests(time.Now())
+	r.approve(pending[0].ID, "ann")
+	r.script(`allow ` + held + `
+		deny {'http':'GET https://held.example.com/b','process':{}} # nobody approved
+		allow {'http':'GET https://held.example.com/a','process':{}} # approved by ann
+		deny {'http':'GET https://held.example.com/a','process':{}} # nobody approved
+		allow {'tool':'fetch','args':{'url':'https://OPEN.example.com:443/x?q=1#top'}}
+		allow {'http':'GET https://open.example.com/other','process':{}}
+		allow {'http':'GET https://open.example.com/x?q=1','process':{}}
+		deny {'http':'GET https://open.example.com/x?q=1','process':{}} # rate limit`)
+}
+
 func TestARateCannotBeSavedUp(t *testing.T) {
 	r := sandboxed(t, "      - {name: '*find', action: allow, rate_limit: {per_minute: 1}}")
 	r.script(`

@@ -138,6 +138,6 @@ func (d *decision) commitOpening(o *action.Opening, plan *action.Plan) error {
 		if o.Resume != "" {
 			err = flow.Resume(tx, d.who.Session, o.Resume)
 		}
-		return cmp.Or(err, flow.Mark(tx, sessions(&d.who), d.labels))
+		return cmp.Or(err, d.keepOffers(tx, plan.Tools), flow.Mark(tx, sessions(&d.who), d.labels))
 	})
 }
