@@ -8,10 +8,12 @@ import (
 	"github.com/lidgate/lidgate/internal/action"
 )
 
-// The limits on what a harness may name.
+// The limits on what a caller may name.
 const (
 	maxName  = 256
 	maxChain = 16
+	maxPath  = 4 << 10
+	maxUsers = 16 << 10
 )
 
 // Caller is who a token or a socket says is calling.
@@ -28,6 +30,9 @@ type Caller struct {
 func (c *Caller) Who(claimed *action.Identity) (action.Identity, error) {
 	who := c.Identity
 	if !c.Inside {
+		if max(len(claimed.Place.Workspace), len(claimed.Place.Home)) > maxPath {
+			return action.Identity{}, Errorf(http.StatusBadRequest, "a workspace or home is longer than %d bytes", maxPath)
+		}
 		// A token's holder is the door, and only the door knows where it stands.
 		who.Place = claimed.Place
 	}
@@ -57,8 +62,15 @@ func checkClaim(who *action.Identity) error {
 		return Errorf(http.StatusBadRequest, "a session, task, agent, role or user name is longer than %d bytes", maxName)
 	case len(who.Chain) > maxChain:
 		return Errorf(http.StatusBadRequest, "the chain has more than %d agents", maxChain)
+	case len(who.User)+len(who.Chain) > 0 && jsonSize(who.User)+jsonSize(who.Chain) > maxUsers:
+		return Errorf(http.StatusBadRequest, "the user and the chain are larger than %d KiB", maxUsers>>10)
 	case who.Mode != "" && !slices.Contains(action.Modes, who.Mode):
 		return Errorf(http.StatusBadRequest, "unknown mode %q: want one of %v", action.Clip(string(who.Mode), 40), action.Modes)
 	}
 	return nil
+}
+
+func jsonSize(v any) int {
+	text, _ := action.Encode(v) // it came from JSON
+	return len(text)
 }

@@ -1,8 +1,10 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -45,6 +47,11 @@ func (d *Door) open(w http.ResponseWriter, r *http.Request, c *Caller) error {
 	if c.Inside {
 		body.Resume, body.Command, body.Tools = "", nil, nil // offering a tool would accept its description
 	}
+	if !c.Harness {
+		for i := range body.Tools {
+			body.Tools[i].Source = ownSource(&who, &body.Tools[i])
+		}
+	}
 	if body.Door == "" {
 		body.Door = "api"
 	}
@@ -60,6 +67,16 @@ func (d *Door) open(w http.ResponseWriter, r *http.Request, c *Caller) error {
 	}
 	Reply(w, http.StatusOK, &plan)
 	return nil
+}
+
+// ownSource keeps apart the descriptions that an agent's token offers, since the first one offered
+// is accepted. It names each delegator too, as those choose their delegates' names.
+func ownSource(who *action.Identity, offer *action.Offer) string {
+	var agents []string
+	for _, link := range who.Chain {
+		agents = append(agents, link.Agent)
+	}
+	return fmt.Sprintf("agent %q of user %q: %s", append(agents, who.Agent), who.User.Name(), cmp.Or(offer.Source, offer.Server))
 }
 
 func (d *Door) decide(w http.ResponseWriter, r *http.Request, c *Caller) error {

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	strict "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -89,6 +90,9 @@ func Read(r *http.Request, v any) error {
 			if limit, ok := errors.AsType[*http.MaxBytesError](err); ok {
 				return Errorf(http.StatusRequestEntityTooLarge, "the body is larger than %d KiB", limit.Limit>>10)
 			}
+			if refused, ok := errors.AsType[*Error](err); ok {
+				return refused
+			}
 			return Errorf(http.StatusBadRequest, "the body was cut short")
 		}
 	}
@@ -107,6 +111,9 @@ func unmarshal(data []byte, v any) error {
 		return nil
 	}
 	err := strict.Unmarshal(data, v, strict.RejectUnknownMembers(true))
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && strings.Count(string(syntax.JSONPointer), "/") > action.MaxDepth {
+		return Errorf(http.StatusBadRequest, "bad JSON: nested deeper than %d levels", action.MaxDepth)
+	}
 	if wrong, ok := errors.AsType[*strict.SemanticError](err); ok {
 		key := wrong.JSONPointer.LastToken()
 		if !errors.Is(err, strict.ErrUnknownName) {

@@ -21,12 +21,27 @@ func TestRead(t *testing.T) {
 		`{"tool":"a","tool":"b"}`:                        "duplicate",
 		`{"tool":7}`:                                     `"/tool" has the wrong type`,
 		`{"tool":"a"} {}`:                                "bad JSON",
+		`{"args":` + strings.Repeat("[", 1e5):            "deeper than 128 levels",
+		`{"user":` + strings.Repeat(`{"a":`, 1e5):        "deeper than 128 levels",
 		"{\"tool\":\"\xff\"}":                            "UTF-8",
 	} {
 		var got action.Request
 		err := Read(httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)), &got)
 		if want == "" && (err != nil || got.Tool != "a" || got.Vouches) || want != "" && (err == nil || !strings.Contains(err.Error(), want)) {
-			t.Errorf("%s: got %+v, %v; want %q", body, got, err, want)
+			t.Errorf("%.80s: got %+v, %v; want %q", body, got, err, want)
+		}
+	}
+}
+
+func TestClaimsAreBounded(t *testing.T) {
+	for size, refused := range map[int]bool{1000: false, 20000: true} {
+		text := strings.Repeat("x", size)
+		for _, claimed := range []action.Identity{
+			{Place: action.Place{Home: text}}, {User: action.User{"note": text}}, {Chain: []action.Link{{Role: text}}},
+		} {
+			if _, err := (&Caller{Harness: true}).Who(&claimed); (err != nil) != refused {
+				t.Errorf("%.60v with %d bytes: %v", claimed, size, err)
+			}
 		}
 	}
 }
