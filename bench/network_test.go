@@ -1,126 +1,212 @@
+//go:build linux
+
 package bench
 
 import (
 	"bufio"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/lidgate/lidgate/internal/lidtest"
 )
 
+const (
+	tunnelled = "network: {ca_files: [site.pem], allowed_endpoints: ['HOST']}"
+	inspected = "network: {ca_files: [site.pem], allowed_endpoints: ['GET,POST HOST/*']}"
+	scrubbed  = inspected + "\nsecrets: {BENCH_KEY: {endpoints: ['HOST']}}"
+	metered   = tunnelled + "\nmodels: {m: {usd_per_million: {input: 1, output: 1}}}\nlimits: {cost_usd: 1000}"
+)
+
+// traffic is what one round of webclient does.
+type traffic struct {
+	protocol, path, flag string
+	round                int
+}
+
+var (
+	keepAlive  = traffic{"http/1.1", "/small", "--", 200}
+	connection = traffic{"http/1.1", "/small", "-fresh", 20}
+	download   = traffic{"http/1.1", "/large", "--", 1}
+)
+
+func (t traffic) overHTTP2() traffic {
+	t.protocol = "h2"
+	return t
+}
+
 // BenchmarkNetwork has one client time the same requests directly and through `lidgate run`, in
-// alternating rounds, with the audit on. The figures are medians.
+// alternating rounds, with the audit on. The times are medians; Lidgate's CPU time is a mean.
 func BenchmarkNetwork(b *testing.B) {
-	const (
-		tunnelled = "network: {ca_files: [site.pem], allowed_endpoints: ['HOST']}"
-		inspected = "network: {ca_files: [site.pem], allowed_endpoints: ['GET HOST/*']}"
-		metered   = tunnelled + "\nmodels: {m: {usd_per_million: {input: 1, output: 1}}}\nlimits: {cost_usd: 1000}"
-		call      = `-post={"model":"m","stream":true,"max_tokens":100,"messages":[{"role":"user","content":"hello"}]}`
-	)
-	dir := b.TempDir()
-	build := exec.Command("go", "build", "-o", dir, "./webclient")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		b.Fatalf("%v\n%s", err, out)
-	}
+	const call = `-post={"model":"m","stream":true,"max_tokens":100,"messages":[{"role":"user","content":"hello"}]}`
+	upload := traffic{"http/1.1", "/large", "-upload=128", 1}
+	parallel := traffic{"http/1.1", "/small", "-parallel=100", 10}
+	events := traffic{"http/1.1", "/events", "--", 2}
 	for _, c := range []struct {
-		name, policy, protocol, path, flag string
-		round                              int
+		name, policy string
+		traffic
 	}{
-		{"inspected-keep-alive", inspected, "http/1.1", "/small", "--", 200},
-		{"inspected-keep-alive-h2", inspected, "h2", "/small", "--", 200},
-		{"tunnelled-keep-alive", tunnelled, "http/1.1", "/small", "--", 200},
-		{"inspected-connection", inspected, "http/1.1", "/small", "-fresh", 20},
-		{"tunnelled-connection", tunnelled, "http/1.1", "/small", "-fresh", 20},
-		{"inspected-download", inspected, "http/1.1", "/large", "--", 1},
-		{"tunnelled-download", tunnelled, "http/1.1", "/large", "--", 1},
-		{"model-first-byte", metered, "http/1.1", "/v1/chat/completions", call, 50},
+		{"tunnelled-keep-alive", tunnelled, keepAlive},
+		{"inspected-keep-alive", inspected, keepAlive},
+		{"inspected-keep-alive-h2", inspected, keepAlive.overHTTP2()},
+		{"scrubbed-keep-alive", scrubbed, keepAlive},
+		{"tunnelled-connection", tunnelled, connection},
+		{"inspected-connection", inspected, connection},
+		{"inspected-100-at-once", inspected, parallel},
+		{"inspected-100-at-once-h2", inspected, parallel.overHTTP2()},
+		{"inspected-events", inspected, events},
+		{"inspected-events-h2", inspected, events.overHTTP2()},
+		{"inspected-websocket", inspected, traffic{"http/1.1", "/echo", "-echo", 200}},
+		{"tunnelled-download", tunnelled, download},
+		{"inspected-download", inspected, download},
+		{"inspected-download-h2", inspected, download.overHTTP2()},
+		{"scrubbed-download", scrubbed, download},
+		{"tunnelled-upload", tunnelled, upload},
+		{"inspected-upload", inspected, upload},
+		{"inspected-upload-h2", inspected, upload.overHTTP2()},
+		{"model-first-byte", metered, traffic{"http/1.1", "/v1/chat/completions", call, 50}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			host := fmt.Sprint("localhost:", lidtest.Site(b, http.HandlerFunc(networkSite), c.protocol))
-			lidtest.WriteFiles(b, dir, map[string]string{
-				"site.pem":    lidtest.SiteCA(),
-				"policy.yaml": "filesystem: {read_only: [.]}\nexecution: {allowed_commands: ['*']}\n" + strings.ReplaceAll(c.policy, "HOST", host),
-			})
-			line := fmt.Sprintf("%d https://%s%s\n", c.round, host, c.path)
-			direct := startWebClient(b, dir, line, "./webclient", c.flag)
-			inside := startWebClient(b, dir, line, lidtest.Binary(b), "run", "--policy", "policy.yaml", "--", "./webclient", c.flag)
-			which := 1
-			if c.flag == call {
-				which = 0
-			}
-			var without, with []float64
+			s := newScene(b, c.traffic)
+			direct, inside := s.start(), s.lidgate(c.policy)
+			before := inside.cpu()
 			for b.Loop() {
-				without, with = append(without, direct()[which]), append(with, inside()[which])
+				direct.round()
+				inside.round()
 			}
-			slices.Sort(without)
-			slices.Sort(with)
-			base, ours := without[len(without)/2], with[len(with)/2]
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(base/1e3, "direct-µs")
-			b.ReportMetric(ours/1e3, "lidgate-µs")
-			if c.path == "/large" {
-				b.ReportMetric(base/ours, "x-direct-speed")
-			} else {
-				b.ReportMetric(ours/base, "x-direct")
-			}
+			b.ReportMetric(runMedian(direct.times)/1e3, "direct-µs")
+			b.ReportMetric(runMedian(inside.times)/1e3, "lidgate-µs")
+			b.ReportMetric((inside.cpu()-before)/1e3/float64(len(inside.times)*c.round), "CPU-µs")
+			s.compare(inside, direct, "x-direct")
 		})
 	}
 }
 
-// startWebClient returns a function that runs one round, and gives its times to the first and last byte.
-func startWebClient(b *testing.B, dir, line, program string, args ...string) func() [2]float64 {
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stderr = dir, os.Stderr
-	cmd.Env = append(os.Environ(), "LIDGATE_HOME="+b.TempDir())
-	if program == "./webclient" {
-		cmd.Env = append(cmd.Env, "SSL_CERT_FILE="+filepath.Join(dir, "site.pem"))
+// scene is a site on loopback, and a folder from which webclient calls it.
+type scene struct {
+	*lidtest.Host
+	traffic
+	b    *testing.B
+	site string
+}
+
+func newScene(b *testing.B, t traffic) *scene {
+	s := &scene{lidtest.NewHost(b), t, b, fmt.Sprint("localhost:", lidtest.Site(b, http.HandlerFunc(networkSite), t.protocol))}
+	s.Env = append(s.Env, "BENCH_KEY=sk-proj-0nlyF0rTheBenchmark0123456789abcdefghij")
+	s.Write(map[string]string{"site.pem": lidtest.SiteCA()})
+	build := exec.Command("go", "build", "-o", s.Work, "./webclient")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		b.Fatalf("%v\n%s", err, out)
 	}
+	return s
+}
+
+func (s *scene) lidgate(policy string) *webClient {
+	s.Write(map[string]string{"policy.yaml": "filesystem: {read_only: [.]}\nexecution: {allowed_commands: ['*']}\n" + strings.ReplaceAll(policy, "HOST", s.site)})
+	return s.start(lidtest.Binary(s.b), "run", "--policy", "policy.yaml", "--")
+}
+
+// compare reports one client's time as a multiple of another's, or for bulk its speed.
+func (s *scene) compare(one, other *webClient, unit string) {
+	ratio := runMedian(one.times) / runMedian(other.times)
+	if s.path == "/large" {
+		ratio, unit = 1/ratio, unit+"-speed"
+	}
+	s.b.ReportMetric(ratio, unit)
+	s.b.ReportMetric(0, "ns/op")
+}
+
+type webClient struct {
+	pid   int
+	round func()
+	times []float64
+}
+
+// start runs webclient under a sandbox's command, if any.
+func (s *scene) start(sandbox ...string) *webClient {
+	argv := append(sandbox, "./webclient", s.flag)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stderr = s.Work, s.Env, os.Stderr
 	in, _ := cmd.StdinPipe()
 	pipe, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
-		b.Fatal(err)
+		s.b.Fatal(err)
 	}
-	b.Cleanup(func() {
+	s.b.Cleanup(func() {
 		_ = in.Close()
 		_ = cmd.Wait()
 	})
-	out := bufio.NewReader(pipe)
-	round := func() (times [2]float64) {
-		_, _ = io.WriteString(in, line)
-		if _, err := fmt.Fscan(out, &times[0], &times[1]); err != nil {
-			b.Fatal("the client failed: ", err)
+	c, out := &webClient{pid: cmd.Process.Pid}, bufio.NewReader(pipe)
+	c.round = func() {
+		var took float64
+		fmt.Fprintf(in, "%d https://%s%s\n", s.round, s.site, s.path)
+		if _, err := fmt.Fscan(out, &took); err != nil {
+			s.b.Fatal(argv, " failed: ", err)
 		}
-		return times
+		c.times = append(c.times, took)
 	}
-	round() // connects, and warms up
-	return round
+	c.round() // connects, and warms up
+	c.times = nil
+	return c
 }
 
+// cpu returns the nanoseconds that the threads of the sandbox's own process have run.
+func (c *webClient) cpu() (total float64) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", c.pid))
+	for _, file := range threads {
+		var ran float64
+		text, _ := os.ReadFile(file)
+		_, _ = fmt.Sscan(string(text), &ran)
+		total += ran
+	}
+	return total
+}
+
+// noise stands for an archive. Zeros would flatter the search for secrets.
+var noise = sync.OnceValue(func() []byte {
+	data := make([]byte, 256<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+})
+
 func networkSite(w http.ResponseWriter, r *http.Request) {
-	switch r.URL.Path {
-	case "/small":
-		_, _ = io.WriteString(w, `{"ok":true}`)
-	case "/large":
-		const size, piece = 128 << 20, 256 << 10
+	control := http.NewResponseController(w)
+	stream := func(events ...string) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		for _, event := range events {
+			fmt.Fprintf(w, "data: %s\n\n", event)
+			_ = control.Flush()
+		}
+	}
+	const delta = `{"choices":[{"delta":{"content":"hi"}}]}`
+	_, _ = io.Copy(io.Discard, r.Body)
+	switch path := r.URL.Path; {
+	case path == "/v1/chat/completions":
+		stream(delta, `{"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":1}}`, "[DONE]")
+	case path == "/events":
+		for range 1000 {
+			stream(delta)
+		}
+	case path == "/echo":
+		conn, _, _ := control.Hijack()
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		_, _ = io.Copy(conn, conn)
+		_ = conn.Close()
+	case path == "/large" && r.Method == http.MethodGet:
+		const size = 128 << 20
 		w.Header().Set("Content-Length", fmt.Sprint(size))
-		data := make([]byte, piece)
-		for range size / piece {
-			_, _ = w.Write(data)
+		for range size / len(noise()) {
+			_, _ = w.Write(noise())
 		}
 	default:
-		_, _ = io.Copy(io.Discard, r.Body)
-		w.Header().Set("Content-Type", "text/event-stream")
-		for _, event := range []string{`{"choices":[{"delta":{"content":"hi"}}]}`, `{"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":1}}`, "[DONE]"} {
-			fmt.Fprintf(w, "data: %s\n\n", event)
-			w.(http.Flusher).Flush()
-		}
+		_, _ = io.WriteString(w, `{"ok":true}`)
 	}
 }

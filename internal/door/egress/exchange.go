@@ -23,7 +23,7 @@ type carrier interface {
 	// proceed tells a client that waits for leave to send its body.
 	proceed() error
 	// flush sends the client what has been read of the response so far.
-	flush()
+	flush() error
 	roundTrip(ctx context.Context, to server, r *http.Request) (*http.Response, error)
 }
 

@@ -152,7 +152,7 @@ func (h *http1) endUpload() {
 func (h *http1) switchProtocols(response *http.Response) {
 	server := h.server
 	h.endUpload()
-	server.in.source.beforeRead = nil
+	lowest(server.conn).beforeRead = nil
 	if h.writeHead(response); h.out.Flush() == nil {
 		h.splice(withBuffered(h.conn, h.in.Reader), server.conn, response.Body)
 	}
@@ -181,21 +181,20 @@ func (h *http1) write(r *http.Request, response *http.Response, last bool) error
 	if _, stated := response.Header["Content-Length"]; !stated && hasBody(r, response) && response.ContentLength >= 0 {
 		response.Header.Set("Content-Length", strconv.FormatInt(response.ContentLength, 10))
 	}
-	h.writeHead(response)
-	if hasBody(r, response) {
+	var err error
+	client := lowest(h.conn)
+	_ = client.setBatching(true) // there is nothing to send yet
+	if h.writeHead(response); hasBody(r, response) {
 		buf := buffers.Get().(*buffer)
 		defer buffers.Put(buf)
-		if _, err := io.CopyBuffer(to, response.Body, buf[:]); err != nil {
-			_ = h.out.Flush()
-			return err
-		}
+		_, err = io.CopyBuffer(to, response.Body, buf[:])
 	}
-	if chunked {
+	if chunked && err == nil {
 		_, _ = h.out.WriteString("0\r\n")
 		_ = response.Trailer.Write(h.out)
 		_, _ = h.out.WriteString("\r\n")
 	}
-	return h.out.Flush()
+	return errors.Join(err, h.out.Flush(), client.setBatching(false))
 }
 
 func (h *http1) proceed() error {
@@ -207,7 +206,7 @@ func (h *http1) proceed() error {
 	return err
 }
 
-func (h *http1) flush() { _ = h.out.Flush() } // the last flush reports any failure
+func (h *http1) flush() error { return errors.Join(h.out.Flush(), lowest(h.conn).flush()) }
 
 func (h *http1) hangUp() {
 	if h.server != nil {
@@ -226,8 +225,11 @@ func (h *http1) roundTrip(ctx context.Context, to server, r *http.Request) (*htt
 		}
 		r.Body, small = io.NopCloser(bytes.NewReader(data)), true
 	}
+	if r.ContentLength < 0 {
+		r.TransferEncoding = []string{"chunked"} // or Go may read the body in a goroutine of its own
+	}
 	to.wholeURL = to.plain && r.Header["Upgrade"] == nil
-	if h.server != nil && (h.server.to != to || stale(h.server.in)) {
+	if h.server != nil && (h.server.to != to || h.server.in.stale()) {
 		h.hangUp()
 	}
 	for {
@@ -238,7 +240,7 @@ func (h *http1) roundTrip(ctx context.Context, to server, r *http.Request) (*htt
 				return nil, err
 			}
 			h.server = &upstream{to: to, conn: conn, in: newWire(conn), out: bufio.NewWriterSize(conn, smallBody)}
-			h.server.in.source.beforeRead = h.out.Flush
+			lowest(conn).beforeRead = h.flush
 		}
 		response, err := h.ask(r, small)
 		if err == nil {
@@ -272,8 +274,10 @@ func (h *http1) ask(r *http.Request, small bool) (*http.Response, error) {
 		upload := make(chan error, 1)
 		h.upload = upload
 		go func() {
-			err := send()
-			if err != nil {
+			from, to := lowest(h.conn), lowest(server.conn)
+			from.beforeRead = to.flush
+			err := errors.Join(to.setBatching(true), send(), to.setBatching(false))
+			if from.beforeRead = nil; err != nil {
 				_ = closeWrite(socket(server.conn))
 			}
 			upload <- err

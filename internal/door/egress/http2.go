@@ -21,7 +21,7 @@ type http2 struct {
 	handlers   sync.WaitGroup
 }
 
-func (c *connection) serveHTTP2(client net.Conn) {
+func (c *connection) serveHTTP2(client *stream) {
 	h := &http2{connection: c, transports: map[server]*http.Transport{}}
 	server := &http.Server{
 		Handler: h, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0), ReadHeaderTimeout: headTimeout,
@@ -33,12 +33,22 @@ func (c *connection) serveHTTP2(client net.Conn) {
 		},
 	}
 	server.Protocols.SetUnencryptedHTTP2(true) // any TLS is already undone
-	_ = server.Serve(&single{conn: client})
+	_ = server.Serve(&single{conn: wholeWrites{client}})
 	<-c.ctx.Done()
 	h.mu.Lock()
 	h.closed = true
 	h.mu.Unlock()
 	h.handlers.Wait()
+}
+
+// wholeWrites sends a frame with one system call, however many TLS records it takes.
+type wholeWrites struct{ *stream }
+
+func (w wholeWrites) Write(p []byte) (int, error) {
+	under := lowest(w.stream)
+	_ = under.setBatching(true) // there is nothing to send yet
+	n, err := w.stream.Write(p)
+	return n, errors.Join(err, under.setBatching(false))
 }
 
 // single is a listener with one connection.
@@ -113,7 +123,7 @@ func copyFlushing(w http.ResponseWriter, response *http.Response) error {
 func (h *http2) proceed() error { return nil }
 
 // flush has nothing to do: each piece is flushed as it is written.
-func (h *http2) flush() {}
+func (h *http2) flush() error { return nil }
 
 func (h *http2) roundTrip(ctx context.Context, to server, r *http.Request) (*http.Response, error) {
 	return h.transport(to).RoundTrip(r.WithContext(ctx))

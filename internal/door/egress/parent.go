@@ -68,7 +68,7 @@ func (d *dialer) dialThrough(ctx context.Context, parent *url.URL, s server) (ne
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", action.JoinAddress(at.Host, at.Port))
 	if err == nil && at.Scheme == "https" {
-		conn, err = d.secure(ctx, conn, at.Host)
+		conn, err = d.secure(ctx, asStream(conn), at.Host)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the host's proxy: %w", err)

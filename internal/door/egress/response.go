@@ -98,7 +98,7 @@ func (b *responseBody) decode(response *http.Response) error {
 // call meets the budget that is really left. All the rest goes on first.
 func (b *responseBody) Read(p []byte) (n int, err error) {
 	if b.last != nil && len(p) > 0 {
-		b.exchange.via.flush()
+		_ = b.exchange.via.flush() // the last flush reports any failure
 		b.settle()
 		n, b.last = copy(p, b.last), nil
 		return n, b.err

@@ -81,10 +81,8 @@ func (q *quickConn) failure(op string, err error, errno syscall.Errno) error {
 // hungUp reports whether the peer has closed conn, whatever is still unread.
 func hungUp(conn net.Conn) bool { return polled(conn, unix.POLLRDHUP) }
 
-// stale reports whether a server has closed, or written to, a connection that should be idle.
-func stale(w *wire) bool {
-	return w.Buffered() > 0 || polled(w.source.conn, unix.POLLIN|unix.POLLRDHUP)
-}
+// readable reports whether the peer has closed s or written to it.
+func readable(s *stream) bool { return polled(s, unix.POLLIN|unix.POLLRDHUP) }
 
 func polled(conn net.Conn, events int16) bool {
 	file, ok := socket(conn).(syscall.Conn)

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bufio"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -10,12 +11,22 @@ import (
 	"sync"
 )
 
-// stream is a connection whose next bytes can be looked at before they are read.
+// stream is a connection whose next bytes can be looked at before they are read. Under TLS, which
+// moves one record of 16 KiB at a time, it makes one system call do for many records.
 type stream struct {
 	net.Conn
 	quick   io.ReadWriter
 	pending []byte
-	forget  func() bool
+	ahead   *bulk // what pending lies in, after reading ahead
+	filled  bool  // the last read of a socket got all that it had room for
+	// beforeRead runs each time that nothing is pending, when reading may block.
+	beforeRead func() error
+
+	writing sync.Mutex
+	batches bool
+	batch   []byte // written, but not sent yet
+
+	forget func() bool
 	// parent is set on a connection to the host's proxy that takes requests with whole URLs.
 	parent *url.URL
 }
@@ -35,16 +46,73 @@ func withBuffered(conn net.Conn, in *bufio.Reader) *stream {
 	return s
 }
 
-func (s *stream) Read(p []byte) (int, error) {
+func (s *stream) Read(p []byte) (n int, err error) {
 	if len(s.pending) == 0 {
-		return s.quick.Read(p)
+		if s.beforeRead != nil {
+			if err := s.beforeRead(); err != nil {
+				return 0, err
+			}
+		}
+		if !s.filled {
+			n, err = s.quick.Read(p)
+			_, isSocket := s.Conn.(*net.TCPConn)
+			s.filled = isSocket && n == len(p)
+			return n, err
+		}
+		s.ahead = bulks.Get().(*bulk)
+		n, err = s.quick.Read(s.ahead[:]) // a socket gives bytes or an error, never both
+		s.pending, s.filled = s.ahead[:n], n == len(s.ahead)
 	}
-	n := copy(p, s.pending)
-	s.pending = s.pending[n:]
-	return n, nil
+	n = copy(p, s.pending)
+	if s.pending = s.pending[n:]; len(s.pending) == 0 && s.ahead != nil {
+		bulks.Put(s.ahead)
+		s.pending, s.ahead = nil, nil
+	}
+	return n, err
 }
 
-func (s *stream) Write(p []byte) (int, error) { return s.quick.Write(p) }
+func (s *stream) Write(p []byte) (int, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if len(s.batch)+len(p) > len(bulk{}) {
+		if err := s.send(); err != nil {
+			return 0, err
+		}
+	}
+	if !s.batches || len(p) > len(bulk{}) {
+		return s.quick.Write(p)
+	}
+	if s.batch == nil {
+		s.batch = bulks.Get().(*bulk)[:0]
+	}
+	s.batch = append(s.batch, p...)
+	return len(p), nil
+}
+
+// setBatching sends what has been written, and says whether further writes wait to leave together.
+func (s *stream) setBatching(on bool) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.batches = on
+	return s.send()
+}
+
+// flush sends what has been written.
+func (s *stream) flush() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.send()
+}
+
+func (s *stream) send() error {
+	if s.batch == nil {
+		return nil
+	}
+	_, err := s.quick.Write(s.batch)
+	bulks.Put((*bulk)(s.batch[:cap(s.batch)]))
+	s.batch = nil
+	return err
+}
 
 func (s *stream) Close() error {
 	if s.forget != nil {
@@ -98,19 +166,22 @@ func closeWrite(conn net.Conn) error {
 	return conn.Close()
 }
 
-// socket returns the connection that lies under any TLS and look-ahead.
-func socket(conn net.Conn) net.Conn {
+// lowest returns the stream that lies under any TLS. Every connection of the proxy has one.
+func lowest(conn net.Conn) (found *stream) {
 	for {
 		switch layer := conn.(type) {
 		case *stream:
-			conn = layer.Conn
-		case interface{ NetConn() net.Conn }:
+			found, conn = layer, layer.Conn
+		case *tls.Conn:
 			conn = layer.NetConn()
 		default:
-			return conn
+			return found
 		}
 	}
 }
+
+// socket returns the connection that lies under all layers.
+func socket(conn net.Conn) net.Conn { return lowest(conn).Conn }
 
 // reset makes closing conn an error for its peer, so that a broken stream never looks whole.
 func reset(conn net.Conn) {
@@ -120,52 +191,13 @@ func reset(conn net.Conn) {
 	}
 }
 
-// maxHead bounds the line and headers of a request or response.
-const maxHead = 1 << 20
+// A buffer may be held while a connection idles, and a bulk only while its bytes flow.
+type (
+	buffer [32 << 10]byte
+	bulk   [256 << 10]byte
+)
 
-var errHeadTooLong = errors.New("the headers are longer than 1 MiB")
-
-// wire is the reading side of an HTTP/1 connection.
-type wire struct {
-	*bufio.Reader
-	source source
-}
-
-type source struct {
-	conn   net.Conn
-	inHead bool
-	head   int
-	// beforeRead runs each time that the buffer is used up, when reading may block.
-	beforeRead func() error
-}
-
-func (s *source) Read(p []byte) (int, error) {
-	if s.beforeRead != nil {
-		if err := s.beforeRead(); err != nil {
-			return 0, err
-		}
-	}
-	if s.inHead && s.head > maxHead {
-		return 0, errHeadTooLong
-	}
-	n, err := s.conn.Read(p)
-	s.head += n
-	return n, err
-}
-
-func newWire(conn net.Conn) *wire {
-	w := &wire{source: source{conn: conn}}
-	w.Reader = bufio.NewReaderSize(&w.source, 8<<10)
-	return w
-}
-
-// readHead runs a parser of headers within maxHead.
-func readHead[T any](w *wire, parse func(*bufio.Reader) (T, error)) (T, error) {
-	w.source.inHead, w.source.head = true, 0
-	defer func() { w.source.inHead = false }()
-	return parse(w.Reader)
-}
-
-type buffer [32 << 10]byte
-
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
+var (
+	buffers = sync.Pool{New: func() any { return new(buffer) }}
+	bulks   = sync.Pool{New: func() any { return new(bulk) }}
+)
