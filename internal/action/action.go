@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -134,6 +135,12 @@ const (
 	Deletes Effect = "delete"
 	Sends   Effect = "send"
 )
+
+// Graver reports whether e does more to the world than other. Any effect is graver than none.
+func (e Effect) Graver(other Effect) bool {
+	order := []Effect{Reads, Writes, Sends, Deletes}
+	return slices.Index(order, e) > slices.Index(order, other)
+}
 
 // Risk is a level from L1 to L4. The levels order as their names do.
 type Risk string

@@ -10,10 +10,12 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/flow"
 	"github.com/lidgate/lidgate/internal/policy"
 )
 
@@ -144,4 +146,33 @@ func (d *decision) shownArgs() []byte {
 	}
 	text, _ := action.Encode(shown) // it came from JSON or is a string
 	return text
+}
+
+// readingBody returns the rules for a request whose conditions look into its body.
+func (d *decision) readingBody(request *policy.Part) (rules []*policy.Rule) {
+	for _, s := range d.seats {
+		rules = append(rules, s.Applies(request)...)
+		for _, e := range s.Unlocks(request, nil) {
+			rules = append(rules, e.Subjects()...)
+		}
+	}
+	return slices.DeleteFunc(rules, func(r *policy.Rule) bool { return !r.When.Uses("args") })
+}
+
+// queryArgs returns a request's query. Many servers take a field from there as readily as from the
+// body, so it may not hold one that a rule looks for only in the body.
+func queryArgs(request *policy.Part, looking []*policy.Rule) (map[string]any, error) {
+	values, err := url.ParseQuery(request.URL.Query)
+	if err != nil {
+		return nil, refuse("", "the URL's query cannot be read: %v", err)
+	}
+	query := policy.FormArgs(values)
+	for _, r := range looking {
+		for _, field := range r.When.Fields("args") {
+			if flow.Lookup(query, field) != nil && !slices.Contains(r.When.Fields("request.query"), field) {
+				return nil, refuse(r.At, "a rule judges %q in the body, so leave it out of the query", field)
+			}
+		}
+	}
+	return query, nil
 }

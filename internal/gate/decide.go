@@ -76,6 +76,7 @@ type decision struct {
 type seat struct {
 	*policy.View
 	who *action.Identity
+	age time.Duration // of its session
 	// matched holds the rules that matched the tool call or request itself.
 	matched []*policy.Rule
 }
@@ -218,14 +219,23 @@ func (d *decision) identify(o *action.Opening) (err error) {
 	if d.session, err = d.alive(d.ctx, &d.who, o, d.now); err != nil {
 		return err
 	}
-	for label := range d.session.labels {
-		d.vars.Labels = append(d.vars.Labels, label)
-	}
-	for _, s := range d.seats {
-		if most := s.Limits.Duration; most != nil && d.now.Sub(d.session.started) >= *most {
+	for i := range d.seats {
+		s, own := &d.seats[i], d.session
+		if s.who.Session != d.who.Session {
+			if own, err = d.Gate.session(d.ctx, s.who, nil); err != nil {
+				return err
+			}
+		}
+		for label := range own.labels {
+			d.vars.Labels = append(d.vars.Labels, label)
+		}
+		s.age = d.now.Sub(own.started)
+		if most := s.Limits.Duration; most != nil && s.age >= *most {
 			return stoppedBy(fmt.Sprintf("it has lasted the %v that %s allows", *most, s.Limits.Pos))
 		}
 	}
+	slices.Sort(d.vars.Labels)
+	d.vars.Labels = slices.Compact(d.vars.Labels)
 	return nil
 }
 

@@ -21,6 +21,8 @@ type part struct {
 	command *shell.Command
 	// named says that a rule narrower than "*" allows it, for every seat.
 	named bool
+	// otherMethod is a method that the request may turn out to have, or "".
+	otherMethod string
 }
 
 // expand finds the files, endpoints, commands and columns that the action touches.
@@ -50,52 +52,80 @@ func (d *decision) expand() (err error) {
 
 func (d *decision) expandRequest() error {
 	d.v.Touches.Endpoints = []string{d.main.Method + " " + d.main.URL.Authority() + d.main.URL.Path}
-	var looking []*policy.Rule
-	for _, s := range d.seats {
-		looking = append(looking, s.Applies(&d.main)...)
-		for _, e := range s.Unlocks(&d.main, nil) {
-			looking = append(looking, e.Subjects()...)
-		}
-	}
-	looking = slices.DeleteFunc(looking, func(r *policy.Rule) bool { return !r.When.Uses("args") })
+	looking := d.readingBody(&d.main)
 	if len(looking) == 0 && len(d.about.Targets) == 0 {
 		return nil
 	}
 	if err := d.readBody(); err != nil {
 		return err
 	}
+	query, err := queryArgs(&d.main, looking)
 	for _, r := range looking {
-		if err := d.checkSpelling(r); err != nil {
-			return err
-		}
+		err = cmp.Or(err, d.checkSpelling(r))
 	}
-	// Many servers take a field from the query as readily as from the body.
-	query, err := url.ParseQuery(d.main.URL.Query)
-	if err != nil {
-		return refuse("", "the URL's query cannot be read: %v", err)
-	}
-	d.v.Touches.Targets = flow.Targets([]any{d.vars.Args, policy.FormArgs(query)}, d.about.Targets)
-	return nil
+	d.v.Touches.Targets = flow.Targets([]any{d.vars.Args, query}, d.about.Targets)
+	return err
 }
 
-// texts returns the strings of the named arguments. Anything else in their place is refused.
-func (d *decision) texts(names ...string) ([]string, error) {
-	var all []string
+// values returns what a tool will find under an argument's name. Tools differ on whether another
+// spelling is the same argument, so one is refused.
+func (d *decision) values(name string) ([]any, error) {
+	found := flow.Lookup(d.vars.Args, name)
+	if len(found) != countExact(d.vars.Args, name) {
+		return nil, refuse(d.about.Pos.String(), "spell the argument %q exactly so, and give it once", name)
+	}
+	return found, nil
+}
+
+// countExact counts the values that flow.Lookup finds with no leniency.
+func countExact(value any, name string) (n int) {
+	switch v := value.(type) {
+	case []any:
+		for _, item := range v {
+			n += countExact(item, name)
+		}
+	case map[string]any:
+		if _, ok := v[name]; ok {
+			return 1
+		}
+		if first, rest, dotted := strings.Cut(name, "."); dotted {
+			return countExact(v[first], rest)
+		}
+	}
+	return n
+}
+
+// texts returns the strings of the named arguments.
+func (d *decision) texts(names ...string) (all []string, err error) {
 	for _, name := range names {
-		for _, value := range flow.Lookup(d.vars.Args, name) {
-			list, isList := value.([]any)
-			if !isList {
-				list = []any{value}
+		values, err := d.values(name)
+		if err != nil {
+			return nil, err
+		}
+		for _, value := range values {
+			texts, err := d.asTexts(name, value)
+			if err != nil {
+				return nil, err
 			}
-			for _, item := range list {
-				text, ok := item.(string)
-				if item != nil && (!ok || strings.ContainsRune(text, 0)) {
-					return nil, refuse(d.about.Pos.String(), "the argument %q must be text with no NUL in it", name)
-				}
-				if ok {
-					all = append(all, text)
-				}
-			}
+			all = append(all, texts...)
+		}
+	}
+	return all, nil
+}
+
+// asTexts reads a string or a list of them, and refuses anything else.
+func (d *decision) asTexts(name string, value any) (all []string, err error) {
+	list, isList := value.([]any)
+	if !isList {
+		list = []any{value}
+	}
+	for _, item := range list {
+		text, ok := item.(string)
+		if item != nil && (!ok || strings.ContainsRune(text, 0)) {
+			return nil, refuse(d.about.Pos.String(), "the argument %q must be text with no NUL in it", name)
+		}
+		if ok {
+			all = append(all, text)
 		}
 	}
 	return all, nil
@@ -110,6 +140,9 @@ func (d *decision) expandTool() error {
 		dirs, err := d.texts(about.Dir)
 		if err != nil {
 			return err
+		}
+		if len(dirs) > 1 {
+			return refuse(about.Pos.String(), "the argument %q must be one folder", about.Dir)
 		}
 		for _, dir := range dirs {
 			d.act.Dir = d.absolute(dir, d.given.Dir)
@@ -150,7 +183,7 @@ func (d *decision) expandPaths() error {
 			}
 			// A tool that changes two paths may move one, with all that is in it, to the other.
 			moves := op == action.Write && len(names) > 1 && len(given) > 1
-			d.touch(touch{op: op, path: path, tree: moves, byTool: true}, d.act.Dir)
+			d.touch(touch{op: op, path: path, tree: moves || op == action.Delete, byTool: true}, d.act.Dir)
 		}
 	}
 	return nil
@@ -160,14 +193,6 @@ func (d *decision) expandURLs() error {
 	given, err := d.texts(d.about.URL...)
 	if err != nil {
 		return err
-	}
-	method := "GET"
-	if methods, _ := d.texts("method"); len(given) > 0 && len(methods) > 0 {
-		method = strings.ToUpper(methods[0])
-	} else if effect := d.about.Effect; effect == action.Deletes {
-		method = "DELETE"
-	} else if effect == action.Sends || effect == action.Writes {
-		method = "POST"
 	}
 	for _, raw := range given {
 		scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(raw)), ":")
@@ -182,31 +207,85 @@ func (d *decision) expandURLs() error {
 		if strings.HasPrefix(d.act.Tool, "resources/") && scheme != "http" && scheme != "https" {
 			continue // a server's own scheme names nothing of ours
 		}
-		request, err := requestPart(method, raw)
-		if err != nil {
+		if err := d.expandURL(raw); err != nil {
 			return err
 		}
-		d.parts = append(d.parts, part{Part: request})
-		d.v.Touches.Endpoints = append(d.v.Touches.Endpoints, method+" "+request.URL.Authority()+request.URL.Path)
 	}
 	return nil
 }
 
+// methods returns the method of a tool's requests. A tool that is not known to take the argument
+// "method" may ignore it, and then use the other.
+func (d *decision) methods() (method, other string, err error) {
+	other = "GET"
+	if effect := d.about.Effect; effect == action.Deletes {
+		other = "DELETE"
+	} else if effect == action.Sends || effect == action.Writes {
+		other = "POST"
+	}
+	given, err := d.texts("method")
+	if err != nil || len(given) == 0 {
+		return other, "", err
+	}
+	if method = strings.ToUpper(strings.Join(given, " ")); method == other || slices.Contains(d.about.Args, "method") {
+		other = ""
+	}
+	return method, other, nil
+}
+
+func (d *decision) expandURL(raw string) error {
+	method, other, err := d.methods()
+	if err != nil {
+		return err
+	}
+	request, err := requestPart(method, raw)
+	if err != nil {
+		return err
+	}
+	d.parts = append(d.parts, part{Part: request, otherMethod: other})
+	d.v.Touches.Endpoints = append(d.v.Touches.Endpoints, method+" "+request.URL.Authority()+request.URL.Path)
+	looking, targets := d.readingBody(&request), d.rules.Endpoint(method, &request.URL).Targets
+	if len(looking)+len(targets) == 0 {
+		return nil
+	}
+	if request.Effect != action.Reads {
+		return refuse("", "a rule judges the body of %s, and what this tool would send cannot be seen", &request)
+	}
+	query, err := queryArgs(&request, looking)
+	d.v.Touches.Targets = append(d.v.Touches.Targets, flow.Targets(query, targets)...)
+	return err
+}
+
+// expandShellArgument takes a string for a line, and a list for the words of one command.
 func (d *decision) expandShellArgument() error {
 	if d.about.Shell == "" {
 		return nil
 	}
-	words, err := d.texts(d.about.Shell)
+	values, err := d.values(d.about.Shell)
 	if err != nil {
 		return err
 	}
-	if len(words) == 0 {
-		return refuse(d.about.Pos.String(), "the argument %q is missing", d.about.Shell)
+	if len(values) == 0 {
+		values = []any{nil}
 	}
-	if len(words) > 1 {
-		return d.expandShell(shell.Argv(words, d.act.Dir, d.who.Place.Home))
+	var all shell.Analysis
+	for _, value := range values {
+		words, err := d.asTexts(d.about.Shell, value)
+		var one shell.Analysis
+		switch {
+		case err != nil:
+			return err
+		case len(words) == 0:
+			return refuse(d.about.Pos.String(), "the argument %q is missing", d.about.Shell)
+		case len(words) > 1:
+			one = shell.Argv(words, d.act.Dir, d.who.Place.Home)
+		default:
+			one = shell.Line(words[0], d.act.Dir, d.who.Place.Home)
+		}
+		all.Commands, all.Files = append(all.Commands, one.Commands...), append(all.Files, one.Files...)
+		all.Unknown, all.Breaker = append(all.Unknown, one.Unknown...), cmp.Or(all.Breaker, one.Breaker)
 	}
-	return d.expandShell(shell.Line(words[0], d.act.Dir, d.who.Place.Home))
+	return d.expandShell(all)
 }
 
 func (d *decision) expandExec() error {

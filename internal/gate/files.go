@@ -16,8 +16,12 @@ import (
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
-// maxTouched bounds the files that one action names, globs expanded.
-const maxTouched = 20_000
+// The limits on the files of one action.
+const (
+	maxTouched = 20_000  // that it names, globs expanded
+	maxScanned = 200_000 // entries of folders that its globs are tried on
+	maxPath    = 4096    // bytes, as for the kernel
+)
 
 // touch is one file that an action names.
 type touch struct {
@@ -61,7 +65,7 @@ func (d *decision) real(path string) string {
 		return paths.Real(path)
 	}
 	reached, ok := d.act.Links[path]
-	if !ok && !slices.Contains(d.unresolved, path) {
+	if !ok {
 		d.unresolved = append(d.unresolved, path)
 	}
 	return filepath.Clean(reached)
@@ -69,9 +73,19 @@ func (d *decision) real(path string) string {
 
 // resolveTouched expands globs and follows links.
 func (d *decision) resolveTouched() error {
+	scanned := 0
 	for i := 0; i < len(d.touched); i++ {
+		if t := &d.touched[i]; len(t.path) > maxPath && !t.unknown {
+			if !t.byShell {
+				return refuse("", "a path is longer than %d bytes", maxPath)
+			}
+			t.unknown, t.glob = true, false // the word may be no path at all
+		}
 		if d.touched[i].glob {
-			d.expandGlob(i)
+			d.expandGlob(i, &scanned)
+		}
+		if scanned > maxScanned {
+			return refuse("", "the action's globs reach more than %d entries of folders", maxScanned)
 		}
 		if len(d.touched) > maxTouched {
 			return refuse("", "the action names more than %d files", maxTouched)
@@ -88,13 +102,14 @@ func (d *decision) resolveTouched() error {
 		*list = append(*list, t.path)
 	}
 	if len(d.unresolved) > 0 {
-		return &needs{Links: d.unresolved}
+		slices.Sort(d.unresolved)
+		return &needs{Links: slices.Compact(d.unresolved)}
 	}
 	return nil
 }
 
 // expandGlob adds the files that a glob matches now. The glob itself is then judged as a name in its folder.
-func (d *decision) expandGlob(i int) {
+func (d *decision) expandGlob(i int, scanned *int) {
 	t := d.touched[i]
 	base, glob := paths.Split(t.path)
 	folders := strings.HasSuffix(t.path, "/")
@@ -109,7 +124,7 @@ func (d *decision) expandGlob(i int) {
 	if strings.Contains(glob, "**") && (!folders || t.tree) {
 		d.touched[i].root, d.touched[i].only = d.real(base), glob
 	}
-	_ = doublestar.GlobWalk(os.DirFS(base), strings.ReplaceAll(glob, "**", "*"), func(match string, entry fs.DirEntry) error {
+	_ = doublestar.GlobWalk(countedFS{os.DirFS(base).(fs.StatFS), scanned}, strings.ReplaceAll(glob, "**", "*"), func(match string, entry fs.DirEntry) error {
 		if strings.Contains("/"+match, "/.") && !strings.Contains("/"+glob, "/.") || folders && entry.Type().IsRegular() {
 			return nil
 		}
@@ -119,6 +134,21 @@ func (d *decision) expandGlob(i int) {
 		}
 		return nil
 	})
+}
+
+// countedFS counts the entries that it lists, and lists none past maxScanned.
+type countedFS struct {
+	fs.StatFS
+	scanned *int
+}
+
+func (c countedFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	if *c.scanned > maxScanned {
+		return nil, fs.ErrInvalid
+	}
+	entries, err := fs.ReadDir(c.StatFS, name)
+	*c.scanned += len(entries) + 1
+	return entries, err
 }
 
 // trustedNames returns the name that a rule may know a program by: a bare one, or that of a
@@ -231,7 +261,7 @@ func (d *decision) noteFileRule(rule *action.FileRule) {
 	if d.v.Rule == "" {
 		d.v.Rule, d.v.Reason = rule.Rule, "the path is granted as "+string(rule.Access)
 	}
-	if d.v.Explain != nil {
+	if d.v.Explain != nil && !slices.Contains(d.v.Explain.Matched, rule.Rule) {
 		d.v.Explain.Matched = append(d.v.Explain.Matched, rule.Rule)
 	}
 }

@@ -75,7 +75,8 @@ type filesKey struct {
 type fileTable struct {
 	rules []action.FileRule
 	// table also follows the links in those rules.
-	table func() *paths.Table
+	table    func() *paths.Table
+	labelled func() []labelledPattern
 }
 
 // New returns a gate that judges by p and keeps its state in s. The caller closes s after the gate.
@@ -99,6 +100,7 @@ func prepare(p *policy.Policy) (*inForce, error) {
 		return nil, fmt.Errorf("the policy's output section: %w", err)
 	}
 	rules := &inForce{Policy: p, masker: masker, sources: evidence.NewLive(p), databases: map[*policy.SQL]*data.Database{}, counted: ruleKeys(p.Rules)}
+	rules.files.large = true
 	for _, r := range p.Rules {
 		for _, entry := range r.DataAccess {
 			for _, operation := range entry.Operations {
@@ -175,12 +177,17 @@ func (g *Gate) SetShadow(p *policy.Policy) (err error) {
 			return err
 		}
 	}
-	g.shadow.Store(rules)
+	if old := g.shadow.Swap(rules); old != nil {
+		old.sources.Close()
+	}
 	return nil
 }
 
 // Close lets go of the connections to sources.
-func (g *Gate) Close() { g.rules.Load().sources.Close() }
+func (g *Gate) Close() {
+	g.rules.Load().sources.Close()
+	_ = g.SetShadow(nil) // only a policy can fail
+}
 
 // settle fills in what an identity leaves out.
 func (g *Gate) settle(rules *inForce, who *action.Identity) {
@@ -218,6 +225,7 @@ func (g *Gate) files(rules *inForce, view *policy.View, place action.Place) *fil
 		}
 	}
 	t.table = sync.OnceValue(func() *paths.Table { return paths.New(paths.WithLinks(t.rules)) })
+	t.labelled = sync.OnceValue(func() []labelledPattern { return labelledPatterns(rules.Policy, place) })
 	rules.files.put(key, t)
 	return t
 }

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"os"
 	"slices"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -64,20 +65,18 @@ func (d *decision) describeAct(act *flow.Act) error {
 	return nil
 }
 
-// gravity orders the effects by how much the guard asks of them.
-var gravity = []action.Effect{action.Reads, action.Writes, action.Sends, action.Deletes}
-
 // addRequests counts the requests that a tool is told to make. One that sends or deletes does so
 // whatever the tool is called.
 func (d *decision) addRequests(act *flow.Act) {
+	act.Targets = slices.Clip(act.Targets)
 	for _, p := range d.parts {
 		if p.Kind != action.HTTP {
 			continue
 		}
 		about := d.rules.Endpoint(p.Method, &p.URL)
 		act.Aimed, act.Public = true, act.Public || about.Public
-		act.Targets = append(slices.Clip(act.Targets), p.URL.String())
-		if effect := cmp.Or(about.Effect, p.Effect); slices.Index(gravity, effect) > slices.Index(gravity, act.Effect) {
+		act.Targets = append(act.Targets, p.URL.String())
+		if effect := cmp.Or(about.Effect, p.Effect); effect.Graver(act.Effect) {
 			act.Effect = effect
 		}
 	}
@@ -91,20 +90,48 @@ func (d *decision) collectLabels() {
 			d.bring(d.rules.Endpoint(p.Method, &p.URL).Labels, p.String())
 		}
 	}
+	if len(d.touched) == 0 || len(d.rules.Paths) == 0 {
+		return
+	}
+	labelled := d.files(d.rules, d.seats[0].View, d.who.Place).labelled()
 	for _, t := range d.touched {
-		for _, labelled := range d.rules.Paths {
-			covers := func(path string) bool { return labelled.Covers(path, d.who.Place) }
-			if t.op == action.Read && (t.unknown || covers(t.path) || slices.ContainsFunc(t.real, covers)) {
-				d.bring(labelled.Labels, t.path)
+		if t.op != action.Read {
+			continue
+		}
+		whole := t.tree || t.only != "" || t.byTool && d.act.Links == nil && isFolder(t.path)
+		for _, l := range labelled {
+			reads := func(path string) bool { return l.Covers(path) || l.Below(path, whole) }
+			if t.unknown || reads(t.path) || slices.ContainsFunc(t.real, reads) || t.root != "" && reads(t.root) {
+				d.bring(l.labels, t.path)
 			}
 		}
 	}
 }
 
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+type labelledPattern struct {
+	paths.Pattern
+	labels []string
+}
+
+// labelledPatterns returns the catalogue's paths, as written and where their links lead.
+func labelledPatterns(p *policy.Policy, place action.Place) (all []labelledPattern) {
+	for _, labelled := range p.Paths {
+		for _, rule := range paths.WithLinks([]action.FileRule{{Path: labelled.Pattern(place)}}) {
+			all = append(all, labelledPattern{paths.Compile(rule.Path), labelled.Labels})
+		}
+	}
+	return all
+}
+
 // bring notes labels that the session does not have yet, and the read that brings them.
 func (d *decision) bring(labels []string, read string) {
 	for _, label := range labels {
-		if _, has := d.session.labels[label]; has && len(d.who.Chain) == 0 {
+		if _, has := d.session.labels[label]; has && len(d.who.Chain) == 0 || d.labels[label] != "" {
 			continue
 		}
 		if d.labels == nil {

@@ -49,7 +49,9 @@ func (d *decision) judgeSeat(s *seat) (err error) {
 			continue // the shell does this itself, or another host does
 		}
 		p.named = p.named && ruling.Rule != nil && !ruling.Rule.Broad()
-		err = d.take(s, &p.Part, &ruling)
+		if err = d.take(s, &p.Part, &ruling); err == nil && p.otherMethod != "" {
+			err = d.judgeOtherMethod(s, p)
+		}
 	}
 	if err == nil && len(d.unknown) > 0 {
 		err = d.judgeUnknown(s)
@@ -60,9 +62,31 @@ func (d *decision) judgeSeat(s *seat) (err error) {
 	return d.judgeFiles(s)
 }
 
+// judgeOtherMethod judges the request that a tool makes if it ignores its argument "method". A tool
+// with no effect in the catalogue may well take any method, so then only a deny or an ask counts.
+func (d *decision) judgeOtherMethod(s *seat, p *part) error {
+	request := p.Part
+	request.Method = p.otherMethod
+	var ruling policy.Ruling
+	s.Judge(&request, &d.vars, &ruling)
+	if d.about.Effect == "" && (ruling.Verdict == "" || ruling.Verdict == action.Allow) {
+		return nil
+	}
+	return d.take(s, &request, &ruling)
+}
+
+// match notes rules that matched, each once.
+func (d *decision) match(rules []*policy.Rule) {
+	for _, r := range rules {
+		if !slices.Contains(d.matched, r) {
+			d.matched = append(d.matched, r)
+		}
+	}
+}
+
 // take notes a ruling on one part.
 func (d *decision) take(s *seat, p *policy.Part, ruling *policy.Ruling) error {
-	d.matched = append(d.matched, ruling.Matched...)
+	d.match(ruling.Matched)
 	r := ruling.Rule
 	switch ruling.Verdict {
 	case action.Allow:
@@ -114,11 +138,7 @@ func (d *decision) judgeUnknown(s *seat) error {
 			ruling.Matched = append(ruling.Matched, r)
 		}
 	}
-	for _, r := range ruling.Matched {
-		if !slices.Contains(d.matched, r) {
-			d.matched = append(d.matched, r)
-		}
-	}
+	d.match(ruling.Matched)
 	return nil
 }
 

@@ -70,14 +70,15 @@ func (d *decision) planSandbox(plan *action.Plan) {
 		}
 		plan.Files = append(plan.Files, rules)
 		plan.TraceCommands = plan.TraceCommands || s.RestrictsCommands() || d.options.Monitor || d.rules.Audit.All
-		limits.Tighten(&s.Limits)
+		own := s.Limits
+		if own.Duration != nil {
+			own.Duration = new(*own.Duration - s.age)
+		}
+		limits.Tighten(&own)
 	}
 	plan.Quota = action.Quota{
 		Processes: value(limits.Processes), Memory: int64(value(limits.Memory)), CPU: value(limits.CPU),
-		CPUTime: value(limits.CPUTime), TempSpace: int64(value(limits.TempSpace)),
-	}
-	if limits.Duration != nil {
-		plan.Quota.Duration = *limits.Duration - d.now.Sub(d.session.started)
+		CPUTime: value(limits.CPUTime), TempSpace: int64(value(limits.TempSpace)), Duration: value(limits.Duration),
 	}
 }
 

@@ -16,7 +16,8 @@ import (
 const (
 	maxTarget = 4 << 10
 	maxArgs   = 16 << 10
-	maxListed = 200
+	maxListed = 200      // words of one list
+	maxWords  = 32 << 10 // bytes of all its lists
 )
 
 // An action refused more often than this, within the time, is told to stop.
@@ -46,22 +47,47 @@ func (r *inForce) maskText(text string, masked *bool) string {
 	return safe
 }
 
-func (r *inForce) maskWords(words []string, masked *bool) []string {
-	if len(words) == 0 {
-		return nil
+// fitting returns the first words, as many as a list may have and as fit in room, which it lowers.
+func fitting(words []string, room *int, masked *bool) []string {
+	for i, word := range words {
+		if *room -= min(len(word), maxTarget) + 1; i == maxListed || *room < 0 {
+			*masked = true
+			return words[:i]
+		}
 	}
-	*masked = *masked || len(words) > maxListed
-	safe := slices.Clone(words[:min(len(words), maxListed)])
+	return words
+}
+
+func (r *inForce) maskWords(words []string, room *int, masked *bool) []string {
+	safe := append([]string(nil), fitting(words, room, masked)...)
 	for i, word := range safe {
 		safe[i] = r.maskText(word, masked)
 		// A password may be the word after its option.
-		if i > 0 && len(words[i-1]) > 2 && words[i-1][0] == '-' {
-			if pair := words[i-1] + " " + word; pii.Text(pair) != pair && safe[i] == word && safe[i-1] == words[i-1] {
+		if i > 0 && len(words[i-1]) > 2 && words[i-1][0] == '-' && safe[i] == word && safe[i-1] == words[i-1] {
+			if pair := words[i-1] + " " + word; pii.Text(pair) != pair {
 				safe[i], *masked = "***", true
 			}
 		}
 	}
 	return safe
+}
+
+// maskTouches returns as much of t as a record holds.
+func (r *inForce) maskTouches(t action.Touches, masked *bool) action.Touches {
+	room := maxWords
+	for _, list := range []*[]string{&t.Targets, &t.Deletes, &t.Written, &t.Writes, &t.Endpoints, &t.Tables, &t.Reads, &t.Columns} {
+		*list = r.maskWords(*list, &room, masked)
+	}
+	commands := t.Commands
+	t.Commands = nil
+	for i, argv := range commands {
+		if argv = r.maskWords(argv, &room, masked); len(argv) == 0 || i == maxListed {
+			*masked = true
+			break
+		}
+		t.Commands = append(t.Commands, argv)
+	}
+	return t
 }
 
 // maskJSON applies the built-in masks and the policy's own patterns.
@@ -86,7 +112,7 @@ func (d *decision) decisionRecord() action.Record {
 	v, a := &d.v, &d.act
 	r := action.NewRecord(v.ID, d.now, string(cmp.Or(d.kind, "action")), &d.who)
 	r.Policy, r.Verdict, r.Rule, r.Effect, r.Risk, r.Monitored = d.rules.Version, v.Verdict, v.Rule, v.Effect, v.Risk, v.Monitored
-	r.Server, r.Program, r.About, r.Approvers, r.Detail = action.Clip(a.Server, maxName), a.Program, d.story, d.approvers, d.detail
+	r.Server, r.Program, r.About, r.Approvers, r.Detail = action.Clip(a.Server, maxName), action.Clip(a.Program, maxTarget), d.story, d.approvers, d.detail
 	if a.Process != nil {
 		r.Serves = a.Process.Serves
 	}
@@ -99,15 +125,7 @@ func (d *decision) decisionRecord() action.Record {
 		r.Args = d.rules.maskJSON(d.shownArgs(), &r.Masked)
 	}
 	r.Masked = r.Masked || a.Body != nil && r.Args == nil
-	t := &v.Touches
-	r.Touches = action.Touches{
-		Tables: t.Tables, Columns: t.Columns, Written: t.Written, Endpoints: d.rules.maskWords(t.Endpoints, &r.Masked),
-		Reads: d.rules.maskWords(t.Reads, &r.Masked), Writes: d.rules.maskWords(t.Writes, &r.Masked), Deletes: d.rules.maskWords(t.Deletes, &r.Masked),
-		Targets: d.rules.maskWords(t.Targets, &r.Masked),
-	}
-	for _, argv := range t.Commands[:min(len(t.Commands), maxListed)] {
-		r.Touches.Commands = append(r.Touches.Commands, d.rules.maskWords(argv, &r.Masked))
-	}
+	r.Touches = d.rules.maskTouches(v.Touches, &r.Masked)
 	if v.Verdict != action.Deny && d.after.matters() {
 		r.Detail, _ = json.Marshal(&d.after) // another process may be the one to finish it
 	}

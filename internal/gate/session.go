@@ -101,9 +101,9 @@ func (g *Gate) startSession(ctx context.Context, who *action.Identity, o *action
 		o = &action.Opening{}
 	}
 	record := g.record(g.rules.Load(), "session", who)
-	record.Verdict, record.Reason, record.Dir = action.Allow, "the session began", who.Place.Workspace
+	record.Verdict, record.Reason, record.Dir = action.Allow, "the session began", action.Clip(who.Place.Workspace, maxTarget)
 	record.Monitored = g.options.Monitor
-	command := g.rules.Load().maskWords(o.Command, &record.Masked)
+	command := g.rules.Load().maskWords(o.Command, new(maxWords), &record.Masked)
 	record.Target = action.Clip(strings.TrimSpace(o.Door+" "+strings.Join(command, " ")), maxTarget)
 	err = g.store.Commit(ctx, func(tx *store.Tx) error {
 		var created bool

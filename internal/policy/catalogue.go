@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/lidgate/lidgate/internal/action"
-	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
 // SSHAgent is the name of the secret that stands for the user's ssh agent.
@@ -30,38 +29,62 @@ func (p *Policy) Tool(name string) *Description {
 			found = append(found, t)
 		}
 	}
-	if found = append(found, p.exactTools[name]...); len(found) == 1 {
-		return &found[0].Description
-	}
-	d := &Description{}
-	for _, t := range found {
-		d.join(&t.Description)
-	}
-	return d
+	return joined(append(found, p.exactTools[name]...))
 }
 
-// Endpoint returns what the catalogue says of a request. What lowers the guard must match exactly.
+// Endpoint returns what the catalogue says of a request. The caller must not change it.
 func (p *Policy) Endpoint(method string, u *action.URL) *Description {
+	found := make([]*Described, 0, 4)
+	for i := range p.Endpoints {
+		e := &p.Endpoints[i]
+		if e.Endpoint.Matches(method, u) {
+			found = append(found, e)
+		} else if e.Endpoint.MayMatch(method, u) {
+			// What lowers the guard must match exactly.
+			guards := *e
+			if guards.Model, guards.Vouches = false, nil; guards.Effect == action.Reads {
+				guards.Effect = ""
+			}
+			found = append(found, &guards)
+		}
+	}
+	return joined(found)
+}
+
+// joined adds up the entries for one thing. Its effect is that of the narrowest, or else the gravest.
+func joined(entries []*Described) *Description {
+	if len(entries) == 1 {
+		return &entries[0].Description
+	}
 	d := &Description{}
-	for _, e := range p.Endpoints {
-		lowers := e.Model || e.Effect == action.Reads || len(e.Vouches) > 0
-		if e.Endpoint.Matches(method, u) || !lowers && e.Endpoint.MayMatch(method, u) {
-			d.join(&e.Description)
+	for _, e := range entries {
+		d.join(&e.Description)
+		if e.Effect.Graver(d.Effect) && !slices.ContainsFunc(entries, e.yieldsTo) {
+			d.Effect = e.Effect
 		}
 	}
 	return d
 }
 
+// yieldsTo reports whether other gives an effect to only some of what d names, or to the same in a later file.
+func (d *Described) yieldsTo(other *Described) bool {
+	return other.Effect != "" && d.covers(other) && (!other.covers(d) || other.order > d.order)
+}
+
+func (d *Described) covers(other *Described) bool {
+	if d.Endpoint != nil {
+		return d.Endpoint.Covers(other.Endpoint)
+	}
+	return globCovered([]string{d.Name}, other.Name)
+}
+
 // join adds a later entry to d. Lists add up and the higher risk stands, so no entry undoes another.
 func (d *Description) join(later *Description) {
-	d.Pos, d.Effect, d.Risk = later.Pos, cmp.Or(later.Effect, d.Effect), max(d.Risk, later.Risk)
+	d.Pos, d.Risk = later.Pos, max(d.Risk, later.Risk)
 	d.Public, d.Model = d.Public || later.Public, d.Model || later.Model
 	d.Dir, d.Shell, d.SQL = cmp.Or(later.Dir, d.Dir), cmp.Or(later.Shell, d.Shell), cmp.Or(later.SQL, d.SQL)
-	for into, from := range map[*[]string][]string{
-		&d.Labels: later.Labels, &d.Targets: later.Targets, &d.Vouches: later.Vouches, &d.Args: later.Args,
-		&d.Path: later.Path, &d.Reads: later.Reads, &d.Deletes: later.Deletes, &d.URL: later.URL,
-	} {
-		for _, name := range from {
+	for i, into := range d.lists() {
+		for _, name := range *later.lists()[i] {
 			if !slices.Contains(*into, name) {
 				*into = append(*into, name)
 			}
@@ -69,14 +92,12 @@ func (d *Description) join(later *Description) {
 	}
 }
 
+func (d *Description) lists() [8]*[]string {
+	return [...]*[]string{&d.Labels, &d.Targets, &d.Vouches, &d.Args, &d.Path, &d.Reads, &d.Deletes, &d.URL}
+}
+
 // Pattern returns the entry's path as it stands in a place.
 func (l LabelledPath) Pattern(place action.Place) string { return resolve(l.Path, place) }
-
-// Covers reports whether reading path, which may be a folder, reads something with these labels.
-func (l LabelledPath) Covers(path string, place action.Place) bool {
-	base, _ := paths.Split(l.Pattern(place))
-	return paths.Compile(l.Pattern(place)).Covers(path) || paths.Within(base, path)
-}
 
 // HasLabels reports whether anything in the catalogue carries this label.
 func (p *Policy) HasLabels(label string) bool {

@@ -53,7 +53,8 @@ func (c *Invocation) mayBecome(i int, choices []string) bool {
 		// What follows the last wildcard of each must be able to agree.
 		end := func(glob string) string { return glob[strings.LastIndexAny(glob, "*?]")+1:] }
 		mine, theirs := end(c.Argv[i]), end(choice)
-		return Match(c.Argv[i], choice) || IsGlob(choice) && choice[0] != '-' && (strings.HasSuffix(mine, theirs) || strings.HasSuffix(theirs, mine))
+		return Match(c.Argv[i], strings.TrimSuffix(choice, "*")) || Match(c.Argv[i], choice) ||
+			IsGlob(choice) && choice[0] != '-' && (strings.HasSuffix(mine, theirs) || strings.HasSuffix(theirs, mine))
 	})
 }
 

@@ -98,7 +98,7 @@ func (v *View) Judge(p *Part, vars *Vars, out *Ruling, rewrites ...*Rule) {
 			if !r.covers(p, vars) {
 				continue
 			}
-			switch holds, err := r.When.Holds(vars); {
+			switch holds, err := r.holds(p, vars); {
 			case err != nil:
 				failed, out.Why = r, fmt.Sprintf("the condition %q failed: %v", r.When.Text, err)
 			case holds:
@@ -123,6 +123,17 @@ func (v *View) Judge(p *Part, vars *Vars, out *Ruling, rewrites ...*Rule) {
 	default:
 		out.Verdict = action.Allow
 	}
+}
+
+// holds evaluates the rule's condition. One on words that a shell has yet to expand never holds for
+// a grant, and always for a restriction if they may become anything.
+func (r *Rule) holds(p *Part, vars *Vars) (bool, error) {
+	if len(p.Run.Doubts) > 0 && (slices.Contains(r.When.Fields("request"), "argv") || slices.Contains(r.When.Fields("touches"), "commands")) {
+		if doubt, grants := slices.Max(p.Run.Doubts), severity(r.Verdict) == 1; doubt == Unknown || doubt == Glob && grants {
+			return !grants, nil
+		}
+	}
+	return r.When.Holds(vars)
 }
 
 // Applies returns the rules that match a part, their conditions aside.
@@ -263,7 +274,7 @@ func (v *View) Reach(p *Part) Reach {
 		reach.Detailed = reach.Detailed || !r.Endpoint.Bare() || r.When.Uses("args") || r.When.Uses("targets") || r.When.Uses("request") || r.unlocks
 	}
 	for _, e := range v.Policy.Endpoints {
-		if e.Endpoint.Reaches(p.URL.Host, p.URL.Port) && (!e.Endpoint.Bare() || len(e.Targets)+len(e.Vouches) > 0) {
+		if e.Endpoint.Reaches(p.URL.Host, p.URL.Port) && (!e.Endpoint.Bare() || len(e.Targets) > 0) {
 			reach.Detailed = true
 		}
 	}

@@ -166,6 +166,12 @@ var quoter = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`
 // Covers reports whether the pattern matches path or a folder above it.
 func (p Pattern) Covers(path string) bool { return p.depth(normal(path)) >= 0 }
 
+// Below reports whether the pattern starts below folder or, with deep, may match anything below it.
+func (p Pattern) Below(folder string, deep bool) bool {
+	folder = normal(folder)
+	return below(p.base, folder) || deep && p.glob != "" && below(folder, p.base)
+}
+
 // depth returns the length of the shortest head of path that the pattern matches, or -1.
 func (p Pattern) depth(path string) int {
 	if !below(path, p.base) {
