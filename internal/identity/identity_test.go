@@ -67,6 +67,10 @@ func TestTokensEnd(t *testing.T) {
 	if _, err := r.Authenticate(ctx, lasting.Secret); !is[Rejected](err) {
 		t.Errorf("a revoked token: %v", err)
 	}
+	head := must(r.Store.Head(ctx))
+	if must(r.Revoke(ctx, Operator(), TokenID(lasting.Secret))); must(r.Store.Head(ctx)).Seq != head.Seq {
+		t.Error("revoking it again was another kill")
+	}
 	time.Sleep(time.Second)
 	if _, err := replica.Authenticate(ctx, lasting.Secret); !is[Rejected](err) {
 		t.Errorf("a revoked token, a second later on another replica: %v", err)

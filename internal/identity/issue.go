@@ -199,7 +199,7 @@ func (r *Registry) keep(ctx context.Context, by *Principal, t *store.Token) erro
 			return err
 		}
 		if by.Kind == Agent && t.Parent != "" {
-			wait, err := tx.Rate("delegating "+t.Identity.Chain[0].Token, maxDelegations, time.Hour, t.Created)
+			wait, err := tx.Rate("delegating "+action.Origin(action.Link{Session: t.Identity.Session}, t.Identity.Chain).Token, maxDelegations, time.Hour, t.Created)
 			if err != nil || wait > 0 {
 				return cmp.Or[error](err, Forbidden(fmt.Sprintf("an agent can hand on at most %d tokens an hour", maxDelegations)))
 			}

@@ -51,6 +51,8 @@ const (
 	cacheFor  = 500 * time.Millisecond
 	maxSecret = 16 << 10
 	maxDepth  = 8
+	// maxWrong is how many unknown tokens may come within cacheFor before they have to take turns.
+	maxWrong = 50
 )
 
 // Principal is the holder of a good credential. It may be shared, so it is never changed.
@@ -83,12 +85,44 @@ type Registry struct {
 	SignOn func() (*Provider, error)
 
 	cache atomic.Pointer[cache]
+	turn  sync.Mutex
 }
 
 // cache maps secrets to principals. It is dropped whole, so nothing in it outlives until.
 type cache struct {
 	until time.Time
-	sync.Map
+	known *sync.Map
+	wrong atomic.Int64
+	// before is what the cache before this one knew. It says who is in a hurry, and lets nobody in.
+	before *sync.Map
+}
+
+func (r *Registry) cacheAt(now time.Time) *cache {
+	old := r.cache.Load()
+	if old != nil && !now.After(old.until) {
+		return old
+	}
+	c := &cache{until: now.Add(cacheFor), known: new(sync.Map), before: new(sync.Map)}
+	if old != nil {
+		c.before = old.known
+		c.wrong.Store(old.wrong.Load() / 2)
+	}
+	r.cache.Store(c)
+	return c
+}
+
+// find looks a token up. In a flood of wrong ones, those that are not in use are looked up one at
+// a time, which leaves the store to the others and still lets a new, good one in.
+func (r *Registry) find(ctx context.Context, c *cache, secret string) (*Principal, error) {
+	if _, inUse := c.before.Load(secret); !inUse && c.wrong.Load() > maxWrong {
+		r.turn.Lock()
+		defer r.turn.Unlock()
+	}
+	p, err := r.lookUp(ctx, digest("token", secret))
+	if errors.Is(err, store.ErrNotFound) {
+		c.wrong.Add(1)
+	}
+	return p, err
 }
 
 func digest(purpose, secret string) string {
@@ -171,12 +205,9 @@ func (r *Registry) authenticate(ctx context.Context, secret string, acting bool)
 	if len(secret) > maxSecret {
 		return nil, Rejected("the token is longer than 16 KiB")
 	}
-	now, c := time.Now(), r.cache.Load()
-	if c == nil || now.After(c.until) {
-		c = &cache{until: now.Add(cacheFor)}
-		r.cache.Store(c)
-	}
-	if known, ok := c.Load(secret); ok {
+	now := time.Now()
+	c := r.cacheAt(now)
+	if known, ok := c.known.Load(secret); ok {
 		return known.(*Principal).live(now)
 	}
 	var p *Principal
@@ -184,7 +215,7 @@ func (r *Registry) authenticate(ctx context.Context, secret string, acting bool)
 	if strings.Count(secret, ".") == 2 {
 		p, err = r.signedOn(ctx, secret, acting)
 	} else {
-		p, err = r.lookUp(ctx, digest("token", secret))
+		p, err = r.find(ctx, c, secret)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = Rejected("the token is unknown")
@@ -193,7 +224,7 @@ func (r *Registry) authenticate(ctx context.Context, secret string, acting bool)
 		return nil, err
 	}
 	if !p.bearer {
-		c.Store(secret, p)
+		c.known.Store(secret, p)
 	}
 	return p.live(now)
 }
@@ -254,7 +285,8 @@ func (r *Registry) Revoke(ctx context.Context, by *Principal, id string) (store.
 	if by.Kind != Admin && (errors.Is(err, store.ErrNotFound) || err == nil && by.ID != t.ID && (by.ID == "" || by.ID != t.Parent)) {
 		return store.Killed{}, Forbidden("only an administrator can revoke a token that is not one's own, or handed on by oneself")
 	}
-	if err != nil {
+	// A kill holds up every other transaction, so an agent must not be able to repeat one at will.
+	if err != nil || !t.Revoked.IsZero() {
 		return store.Killed{}, err
 	}
 	return r.Kill(ctx, by, store.Kill{Token: id})

@@ -29,6 +29,36 @@ type Provider struct {
 	provider *oidc.Provider
 	failure  error
 	retryAt  time.Time
+	// verifiers, by audience, remember the provider's keys until keysUntil.
+	verifiers map[string]*oidc.IDTokenVerifier
+	keysUntil time.Time
+}
+
+const (
+	// keysFor is how long a key that the provider has withdrawn may still be believed.
+	keysFor = 15 * time.Minute
+	// Anyone can cause a call to the provider, with a forged token or code. These are the least times between two.
+	keysPace, exchangePace = time.Second, 2 * time.Millisecond
+)
+
+// paced is a transport that starts at most one request in each gap.
+type paced struct {
+	gap  time.Duration
+	turn chan struct{}
+}
+
+func pacedClient(gap time.Duration) *http.Client {
+	return &http.Client{Timeout: 10 * time.Second, Transport: paced{gap, make(chan struct{}, 1)}}
+}
+
+func (p paced) RoundTrip(r *http.Request) (*http.Response, error) {
+	select {
+	case p.turn <- struct{}{}:
+		time.AfterFunc(p.gap, func() { <-p.turn })
+		return http.DefaultTransport.RoundTrip(r)
+	case <-r.Context().Done():
+		return nil, r.Context().Err()
+	}
 }
 
 // NewProvider returns the provider that config describes.
@@ -41,7 +71,7 @@ func NewProvider(config action.SignOn) (*Provider, error) {
 	if issuer.Scheme != "https" && !loopback(issuer.Hostname()) {
 		return nil, errors.New("sign_on's issuer must use https, or its keys could be swapped on the way")
 	}
-	return &Provider{config: config, client: &http.Client{Timeout: 10 * time.Second}}, nil
+	return &Provider{config: config, client: pacedClient(exchangePace)}, nil
 }
 
 func loopback(host string) bool {
@@ -62,12 +92,24 @@ func (p *Provider) discover() (*oidc.Provider, error) {
 	return p.provider, nil
 }
 
+func (p *Provider) verifier(provider *oidc.Provider, audience string) *oidc.IDTokenVerifier {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if now := time.Now(); now.After(p.keysUntil) {
+		p.verifiers, p.keysUntil = map[string]*oidc.IDTokenVerifier{}, now.Add(keysFor)
+	}
+	if p.verifiers[audience] == nil {
+		p.verifiers[audience] = provider.VerifierContext(oidc.ClientContext(context.Background(), pacedClient(keysPace)), &oidc.Config{ClientID: audience})
+	}
+	return p.verifiers[audience]
+}
+
 func (p *Provider) verify(ctx context.Context, raw, audience string) (*oidc.IDToken, error) {
 	provider, err := p.discover()
 	if err != nil {
 		return nil, err
 	}
-	token, err := provider.Verifier(&oidc.Config{ClientID: audience}).Verify(ctx, raw)
+	token, err := p.verifier(provider, audience).Verify(ctx, raw)
 	if err != nil {
 		return nil, Rejected("the sign-on token is not valid: " + action.Clip(strings.TrimPrefix(err.Error(), "oidc: "), 200))
 	}

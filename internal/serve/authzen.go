@@ -17,7 +17,11 @@ import (
 	"github.com/lidgate/lidgate/internal/identity"
 )
 
-const maxEvaluations = 1000
+const (
+	maxEvaluations = 1000
+	// maxAccess bounds a body. Its defaults may make as much as action.MaxMessage of it.
+	maxAccess = 4 << 20
+)
 
 // entity is AuthZEN's subject or resource.
 type entity struct {
@@ -36,6 +40,19 @@ type evaluation struct {
 	Action   *operation      `json:"action,omitempty"`
 	Resource *entity         `json:"resource,omitempty"`
 	Context  json.RawMessage `json:"context,omitempty"`
+}
+
+func (e *evaluation) size() int {
+	n := len(e.Context)
+	for _, part := range []*entity{e.Subject, e.Resource} {
+		if part != nil {
+			n += len(part.Type) + len(part.ID) + len(part.Properties)
+		}
+	}
+	if e.Action != nil {
+		n += len(e.Action.Name) + len(e.Action.Properties)
+	}
+	return n
 }
 
 // batch is an evaluation that gives the defaults for others.
@@ -70,6 +87,7 @@ func (s *service) authzen(several bool) http.Handler {
 		if id := r.Header.Get("X-Request-ID"); id != "" {
 			w.Header().Set("X-Request-ID", id)
 		}
+		r.Body = http.MaxBytesReader(w, r.Body, maxAccess)
 		answer, err := s.access(r, several)
 		if err != nil {
 			api.Refuse(w, err)
@@ -107,11 +125,19 @@ func (s *service) evaluateAll(ctx context.Context, caller *api.Caller, b *batch)
 	if !untilDeny && !untilPermit && semantic != "execute_all" {
 		return all, api.Errorf(http.StatusBadRequest, "unknown evaluations_semantic %q", action.Clip(semantic, 40))
 	}
-	for _, e := range b.Evaluations {
+	size := 0
+	for i := range b.Evaluations {
+		e := &b.Evaluations[i]
 		e.Subject, e.Action, e.Resource = cmp.Or(e.Subject, b.Subject), cmp.Or(e.Action, b.Action), cmp.Or(e.Resource, b.Resource)
 		if e.Context == nil {
 			e.Context = b.Context
 		}
+		size += e.size()
+	}
+	if size > action.MaxMessage {
+		return all, api.Errorf(http.StatusRequestEntityTooLarge, "with their defaults filled in, the evaluations are larger than %d MiB", action.MaxMessage>>20)
+	}
+	for _, e := range b.Evaluations {
 		d, err := s.evaluate(ctx, caller, &e)
 		if err != nil {
 			d.Context = map[string]any{"error": map[string]any{"status": http.StatusBadRequest, "message": err.Error()}}

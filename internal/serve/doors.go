@@ -33,6 +33,9 @@ func (s *service) mcpUser(r *http.Request) (action.Identity, error) {
 
 func (s *service) proxyUser(ctx context.Context, token string) (action.Identity, error) {
 	p, err := s.identities.Acting(ctx, token, "")
+	if err == nil {
+		_, err = admit(ctx, p)
+	}
 	if err != nil {
 		return action.Identity{}, s.told(err)
 	}

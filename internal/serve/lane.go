@@ -83,8 +83,9 @@ func (l *lane) drain(ctx context.Context) {
 // laneConn is a connection, and the answer that is being written to it.
 type laneConn struct {
 	net.Conn
-	lane *lane
-	in   *bufio.Reader
+	lane  *lane
+	calls context.Context
+	in    *bufio.Reader
 
 	// mu guards the read deadline, which also wakes an idle connection when the lane closes.
 	mu      sync.Mutex
@@ -104,10 +105,13 @@ type laneConn struct {
 func (c *laneConn) Read(p []byte) (int, error) { return c.in.Read(p) }
 
 // CloseWrite lets net/http refuse a long body without its answer being lost in a reset.
-func (c *laneConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
+func (c *laneConn) CloseWrite() error { return c.Conn.(*seatedConn).CloseWrite() }
+
+// NetConn is for unwrapped.
+func (c *laneConn) NetConn() net.Conn { return c.Conn }
 
 func (l *lane) serve(conn net.Conn) {
-	c := &laneConn{Conn: conn, lane: l, in: bufio.NewReaderSize(conn, laneBuffer), header: http.Header{}}
+	c := &laneConn{Conn: conn, lane: l, calls: withSeat(l.calls, conn), in: bufio.NewReaderSize(conn, laneBuffer), header: http.Header{}}
 	wake := context.AfterFunc(l.open, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -191,7 +195,7 @@ func (c *laneConn) next() *http.Request {
 }
 
 func (c *laneConn) answer(r *http.Request) error {
-	call := &laneCall{Context: c.lane.calls, conn: c}
+	call := &laneCall{Context: c.calls, conn: c}
 	defer call.end()
 	c.status = http.StatusOK
 	clear(c.header)

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 func must[T any](v T, err error) T {
@@ -24,11 +23,11 @@ func must[T any](v T, err error) T {
 
 // start serves h with or without the lane, and returns its address.
 func start(tb testing.TB, h http.HandlerFunc, withLane bool) string {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	var l net.Listener = seating{must(net.Listen("tcp", "127.0.0.1:0")), new(crowd)}
 	if withLane {
 		l = newLane(context.Background(), l, h, slog.New(slog.DiscardHandler))
 	}
-	server := &http.Server{Handler: h, ReadHeaderTimeout: time.Minute}
+	server := httpServer(h)
 	go func() { _ = server.Serve(l) }()
 	tb.Cleanup(func() { _ = server.Close() })
 	return l.Addr().String()

@@ -36,9 +36,6 @@ const (
 	grace = time.Second
 	// lastWords is how long those denials have to reach their callers.
 	lastWords = 10 * time.Second
-
-	headTimeout = 10 * time.Second
-	idleTimeout = 2 * time.Minute
 )
 
 // Config is what a service is made from.
@@ -61,6 +58,7 @@ type Server struct {
 	api, proxy net.Listener
 	sidecar    *egress.Sidecar
 	metrics    *audit.Metrics
+	crowd      crowd
 }
 
 // Listen checks the configuration and binds. Nothing is answered until Serve.
@@ -73,7 +71,8 @@ func Listen(c Config) (_ *Server, err error) {
 		return audit.Config{Audit: c.Gate.Policy().Audit, Alerts: c.Gate.Policy().Alerts}
 	})}
 	s.service = service{
-		store: c.Gate.Store(), gate: s.metrics.Gate(c.Gate), local: c.Gate, url: strings.TrimSuffix(c.URL, "/"), log: c.Log,
+		store: c.Gate.Store(), local: c.Gate, url: strings.TrimSuffix(c.URL, "/"), log: c.Log,
+		gate:       s.metrics.Gate(&rationed{Gate: c.Gate, clear: map[string]time.Time{}}),
 		identities: &identity.Registry{Store: c.Gate.Store(), SignOn: signOnOf(c.Gate.Policy)},
 	}
 	if _, err := s.identities.SignOn(); err != nil {
@@ -84,24 +83,33 @@ func Listen(c Config) (_ *Server, err error) {
 		return nil, err
 	}
 	if c.Proxy != "" {
-		s.sidecar = &egress.Sidecar{Gate: s.gate, Authenticate: s.proxyUser}
+		s.sidecar = &egress.Sidecar{Gate: s.gate, Authenticate: s.proxyUser, Arrive: s.crowd.arrive}
 		if s.sidecar.Authority, err = egress.LoadAuthority(c.ProxyCA); err != nil {
 			return nil, err
 		}
-		if s.proxy, err = s.bind(c.Proxy, secure); err != nil {
+		if s.proxy, err = s.bind(c.Proxy); err != nil {
 			return nil, err
 		}
+		s.proxy = secured(s.proxy, secure)
 	}
-	if s.api, err = s.bind(c.Listen, secure); err != nil {
+	if s.api, err = s.bind(c.Listen); err != nil {
 		if s.proxy != nil {
 			_ = s.proxy.Close() // the first error says more
 		}
 		return nil, err
 	}
+	s.api = secured(seating{s.api, &s.crowd}, secure)
 	return s, nil
 }
 
-func (s *Server) bind(address string, secure *tls.Config) (net.Listener, error) {
+func secured(l net.Listener, secure *tls.Config) net.Listener {
+	if secure == nil {
+		return l
+	}
+	return tls.NewListener(l, secure)
+}
+
+func (s *Server) bind(address string) (net.Listener, error) {
 	if !strings.Contains(address, ":") {
 		address = ":" + address
 	}
@@ -112,10 +120,7 @@ func (s *Server) bind(address string, secure *tls.Config) (net.Listener, error) 
 	if err != nil {
 		return nil, err
 	}
-	if secure != nil {
-		return tls.NewListener(l, secure), nil
-	}
-	if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+	if s.config.TLSCert == "" && !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
 		s.log.Warn("tokens will cross the network in the clear: give --tls-cert and --tls-key, unless TLS ends in front of this", "address", address)
 	}
 	return l, nil
@@ -140,22 +145,16 @@ func (s *Server) Serve(ctx context.Context) error {
 	defer endCalls(nil)
 	group, ctx := errgroup.WithContext(ctx)
 	gateway := (&mcp.Gateway{Gate: s.gate, Stderr: os.Stderr, Version: s.config.Version}).Handler(s.mcpUser)
-	server := &http.Server{
-		Handler: s.handler(ctx, gateway), BaseContext: func(net.Listener) context.Context { return calls },
-		ReadHeaderTimeout: headTimeout, ReadTimeout: idleTimeout, IdleTimeout: idleTimeout,
-		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
-	}
+	handler := s.handler(ctx, gateway)
+	server := httpServer(handler)
+	server.BaseContext = func(net.Listener) context.Context { return calls }
+	server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
 	listener, drain := s.api, func(context.Context) {}
 	if s.config.TLSCert == "" {
-		l := newLane(calls, s.api, server.Handler, s.log)
+		l := newLane(calls, s.api, handler, s.log)
 		listener, drain = l, l.drain
 	}
-	group.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
+	group.Go(func() error { return stopped(server.Serve(listener)) })
 	if s.sidecar != nil {
 		group.Go(func() error { return s.sidecar.Serve(ctx, s.proxy) })
 	}
@@ -224,8 +223,9 @@ type health struct {
 
 func (*service) alive(*http.Request, *identity.Principal) (any, error) { return health{"ok"}, nil }
 
+// ready needs no token, so all who ask at once share one query.
 func (s *service) ready(r *http.Request, _ *identity.Principal) (any, error) {
-	_, err := s.store.View(r.Context()).Epoch()
+	_, err, _ := s.probes.Do("", func() (any, error) { return s.store.View(context.WithoutCancel(r.Context())).Epoch() })
 	return health{"ok"}, err
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/door/api"
 	"github.com/lidgate/lidgate/internal/gate"
@@ -25,7 +27,7 @@ const batchedFor = 150 * time.Millisecond
 type service struct {
 	store      *store.Store
 	identities *identity.Registry
-	// gate is local with its decisions counted.
+	// gate is local with its decisions counted and its refusals rationed.
 	gate  action.Gate
 	local *gate.Gate
 	// url is the address at which people reach the service, if the operator gave one.
@@ -33,6 +35,7 @@ type service struct {
 	log *slog.Logger
 
 	failures, loggedAt atomic.Int64
+	probes             singleflight.Group
 }
 
 func bearer(header string) string {
@@ -52,7 +55,11 @@ func (s *service) acting(r *http.Request) (*identity.Principal, error) {
 			return nil, identity.Forbidden(api.CallerHeader + " must hold exactly one token")
 		}
 	}
-	return s.identities.Acting(r.Context(), bearer(r.Header.Get("Authorization")), caller)
+	p, err := s.identities.Acting(r.Context(), bearer(r.Header.Get("Authorization")), caller)
+	if err != nil {
+		return nil, err
+	}
+	return p, admitRequest(r, p)
 }
 
 // caller authenticates for the API door.
@@ -73,7 +80,11 @@ func (s *service) holder(r *http.Request) (*identity.Principal, error) {
 	if cookie, err := r.Cookie(signInCookie); secret == "" && err == nil && r.Header.Get(keyHeader) != "" {
 		secret = cookie.Value + r.Header.Get(keyHeader)
 	}
-	return s.identities.Authenticate(r.Context(), secret)
+	p, err := s.identities.Authenticate(r.Context(), secret)
+	if err == nil {
+		_, err = admit(r.Context(), p)
+	}
+	return p, err
 }
 
 func (s *service) recall(ctx context.Context, id string) (action.Identity, bool) {

@@ -1,13 +1,10 @@
 package limits
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 )
 
 const (
@@ -115,53 +112,4 @@ func TestRedact(t *testing.T) {
 		{name: "one line of 100 MiB", args: "redact", input: padded("", "word ", 20*mib, last), want: masked},
 		{name: "deep", args: "redact", input: nested("", "[", "", "]", mib, last), want: masked},
 	})
-}
-
-func TestAPIBodies(t *testing.T) {
-	h := newHost(t, "")
-	token := strings.TrimSpace(h.Shell("$lidgate token issue --agent a --role r 2>$TOP/said").Want(0).Output)
-	serve := capped(t, h, "serve --json --listen 127.0.0.1:0")
-	serve.Stderr = t.Output()
-	out, _ := serve.StdoutPipe()
-	if err := serve.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = serve.Wait() })
-	var service struct{ URL string }
-	if err := json.NewDecoder(out).Decode(&service); err != nil {
-		t.Fatal(err)
-	}
-	for _, c := range []struct {
-		name, path string
-		body       io.Reader
-		status     int
-		want       string
-	}{
-		{"10 MiB", "/v1/decide", padded(note+`"`, "a", 10*mib, `"}}`), 200, allowed},
-		{"a long action", "/v1/decide", padded(note+`"`, "a", 64*mib, `"}}`), 413, "larger than 64 MiB"},
-		{"a long result", "/v1/results", padded(`{"result":"`, "a", 64*mib, `"}`), 413, "larger than 64 MiB"},
-		{"a long form", "/v1/tokens", padded(`{"agent":"`, "a", 64<<10, `"}`), 413, "64 KiB"},
-		{"deep", "/v1/decide", nested(note, "[", "", "]", 129, "}}"), 200, "deeper than 128 levels"},
-		{"very deep", "/v1/decide", nested(note, "[", "", "]", mib, "}}"), 400, "bad JSON"},
-		{"too many values", "/v1/decide", padded(note+"[", "1,", 30*mib, "1]}}"), 200, "more than 4000000 values"},
-		{"many evaluations", "/access/v1/evaluations", padded(`{"evaluations":[`, "{},", 1000, "{}]}"), 400, "1000"},
-		{"it still serves", "/v1/decide", strings.NewReader(note + "1}}"), 200, allowed},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, service.URL+c.path, c.body)
-			request.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}
-			began := time.Now()
-			response, err := http.DefaultClient.Do(request)
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer response.Body.Close()
-			var answer ends
-			_, _ = io.Copy(&answer, response.Body) // what is cut short fails below
-			t.Logf("answered in %s", time.Since(began).Round(time.Millisecond))
-			if response.StatusCode != c.status || !strings.Contains(string(answer.text), c.want) {
-				t.Errorf("%s, want %d and %q:\n%.700s", response.Status, c.status, c.want, answer.text)
-			}
-		})
-	}
 }

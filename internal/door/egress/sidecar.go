@@ -26,6 +26,8 @@ type Sidecar struct {
 	Gate action.Gate
 	// Authenticate returns the identity that a token fixes.
 	Authenticate func(ctx context.Context, token string) (action.Identity, error)
+	// Arrive, if set, hears of each client, and may close it. Its context is the one that Authenticate gets.
+	Arrive func(context.Context, net.Conn) (_ context.Context, leave func())
 	// Authority signs for inspected hosts. Agents must trust it.
 	Authority *Authority
 	// Getenv is as in Config.
@@ -61,7 +63,14 @@ func (s *Sidecar) Serve(ctx context.Context, l net.Listener) error {
 			slog.Warn("the proxy could not accept a client", "error", err)
 			time.Sleep(100 * time.Millisecond)
 		default:
-			clients.Go(func() { s.serveClient(ctx, asStream(conn)) })
+			ctx, leave := ctx, func() {}
+			if s.Arrive != nil {
+				ctx, leave = s.Arrive(ctx, conn)
+			}
+			clients.Go(func() {
+				defer leave()
+				s.serveClient(ctx, asStream(conn))
+			})
 		}
 	}
 }
