@@ -22,6 +22,15 @@ const (
 	burst = 5
 )
 
+func (l *load) processes() []*process { return []*process{l.run, l.mcp, l.serve} }
+
+func (l *load) playRound() {
+	for _, step := range []func(){l.sandbox, l.gateway, l.api, l.serviceMCP, l.sidecar, l.hooks, l.evidence, l.approvals} {
+		step()
+	}
+	l.round++
+}
+
 func (l *load) want(answer string, texts ...string) string {
 	l.t.Helper()
 	l.answers++

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -62,6 +63,17 @@ func measure(t *testing.T, pid int) sample {
 		}
 	}
 	return s
+}
+
+// abort ends the process, which has Go print each goroutine's stack.
+func (p *process) abort() (goroutines int, stacks string) {
+	p.t.Helper()
+	_, _ = p.Process.Signal(syscall.SIGABRT), p.Wait()
+	_, stacks, _ = strings.Cut(p.complaints.String(), "SIGABRT")
+	if goroutines = strings.Count(stacks, "\ngoroutine "); goroutines == 0 {
+		p.t.Fatalf("%s printed no stacks:\n%.2000s", p.Args[1], &p.complaints)
+	}
+	return goroutines, stacks
 }
 
 // eachProcess reads one file of every process that lets it.

@@ -25,15 +25,12 @@ func TestMixedLoad(t *testing.T) {
 		env = []string{"GOGC=10"}
 	}
 	l := newLoad(t, env)
-	steps := []func(){l.sandbox, l.gateway, l.api, l.serviceMCP, l.sidecar, l.hooks, l.evidence, l.approvals}
-	processes := []*process{l.run, l.mcp, l.serve}
+	processes := l.processes()
 	samples := make([][]sample, len(processes))
 	start, tick := time.Now(), time.NewTicker(pace)
 	defer tick.Stop()
-	for ; l.round < minRounds || time.Since(start) < length; l.round++ {
-		for _, step := range steps {
-			step()
-		}
+	for ; l.round < minRounds || time.Since(start) < length; {
+		l.playRound()
 		<-tick.C
 		for i, p := range processes {
 			s := measure(t, p.Process.Pid)
@@ -56,4 +53,18 @@ func TestMixedLoad(t *testing.T) {
 		}
 	}
 	l.host.Lidgate("log", "verify").Want(0)
+
+	// Only the service can be asked for its goroutines while it runs, so each process is held to a young twin.
+	twin := newLoad(t, env)
+	twin.playRound()
+	twin.playRound()
+	time.Sleep(pace) // for what a round leaves to wind down
+	for i, young := range twin.processes() {
+		want, _ := young.abort()
+		got, stacks := processes[i].abort()
+		t.Logf("%s: %d goroutines after %d rounds, and %d after %d", young.Args[1], got, l.round, want, twin.round)
+		if got > want+goroutines.slack {
+			t.Errorf("%s: that is growth:\n%.20000s", young.Args[1], stacks)
+		}
+	}
 }
