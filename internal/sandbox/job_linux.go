@@ -39,6 +39,8 @@ type job struct {
 	lent bool
 	// stopAsked says that the supervisor was told to suspend.
 	stopAsked bool
+	// stopObeyed says that the command and the supervisor have stopped for a signal that is still on its way to forward.
+	stopObeyed bool
 }
 
 func newJob(s *Sandbox, streams *streams) *job {
@@ -133,16 +135,25 @@ func (j *job) forwardSignals() {
 	}()
 }
 
-// forward passes a signal on. Init stays in the supervisor's group with every signal blocked, so
-// it has one pending exactly when it was sent to the whole group, as the terminal sends them.
+// sentToGroup says, once, that a signal went to the whole group, as the terminal sends them. Init
+// stays in the supervisor's group with every signal blocked, so it has exactly those pending.
+func (j *job) sentToGroup(sig syscall.Signal) bool {
+	_, err := j.box.init.do("look for a signal", unix.SYS_RT_SIGTIMEDWAIT, signalSet(sig), 0, &unix.Timespec{Nsec: 1e6}, sizeofSigset)
+	return err == nil
+}
+
+// forward passes a signal on, unless the command has had it too.
 func (j *job) forward(sig syscall.Signal) {
 	if sig == unix.SIGTSTP {
 		j.mu.Lock()
+		defer j.mu.Unlock()
+		if j.stopObeyed {
+			j.stopObeyed = false
+			return
+		}
 		j.stopAsked = true
-		j.mu.Unlock()
 	}
-	_, err := j.box.init.do("look for a signal", unix.SYS_RT_SIGTIMEDWAIT, signalSet(sig), 0, &unix.Timespec{Nsec: 1e6}, sizeofSigset)
-	switch toGroup := err == nil; {
+	switch toGroup := j.sentToGroup(sig); {
 	// A `pkill -f` hits init too. Better to end twice over than not at all.
 	case !toGroup, j.group == hostGroup && sig == unix.SIGTERM:
 		_ = j.box.signal(j.box.command, sig)
@@ -155,6 +166,10 @@ func (j *job) forward(sig syscall.Signal) {
 func (j *job) suspend(sig syscall.Signal) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	// The command can stop before forward hears of the signal, and SIGCONT would then wipe init's copy.
+	if j.group == hostGroup && j.sentToGroup(unix.SIGTSTP) {
+		j.stopAsked, j.stopObeyed = true, true
+	}
 	if j.terminal < 0 && !j.stopAsked {
 		return // no shell is waiting to see it, and nobody would continue the supervisor
 	}
