@@ -65,7 +65,7 @@ func TestAGrantByNameLiftsProtection(t *testing.T) {
 	h := fixture(t)
 	h.Shell(`git init -q; mkdir .vscode`).Want(0)
 	h.Policy("extends: [coding]\nfilesystem: {read_write: [.vscode, .git/config]}")
-	h.Inside(`echo {} > .vscode/tasks.json; git config core.pager less; sleep 0.1`).Want(0).Without("lidgate")
+	h.Inside(`echo {} > .vscode/tasks.json; git config core.pager less; sleep 0.1`).Want(0).Without("quarantined", "read-only")
 	h.Shell(`cat .vscode/tasks.json; git config core.pager`).Want(0, "{}", "less")
 }
 
