@@ -71,16 +71,27 @@ func TestHiddenCost(t *testing.T) {
 		`"messages":[{"role":"user","content":[{"type":"document","source":{"type":"base64","data":"AA"}}]}]`:                  true,
 		`"input":[{"role":"user","content":[{"type":"input_image","file_id":"f"}]}]`:                                           true,
 		`"input":[{"type":"function_call_output","output":[{"type":"input_file","file_id":"f"}]}]`:                             true,
-		`"input":[{"id":"msg_1"}]`:                               true,
-		`"previous_response_id":"r"`:                             true,
-		`"thread":{"type":"continue","previous_message_id":"m"}`: true,
-		`"thread":{"type":"create"}`:                             false,
-		`"tools":[{"type":"tool_search","execution":"client"}]`:  false,
-		`"tools":[{"type":"tool_search"}]`:                       true,
-		`"tools":[{"type":"advisor_20260301","model":"m"}]`:      true,
-		`"conversation":"c"`:                                     true,
-		`"tools":[{"type":"web_search_20250305"}]`:               true,
-		`"tools":[{"type":"file_search"}]`:                       true,
+		`"input":[{"id":"msg_1"}]`:                                                                                                         true,
+		`"previous_response_id":"r"`:                                                                                                       true,
+		`"thread":{"type":"continue","previous_message_id":"m"}`:                                                                           true,
+		`"thread":{"type":"create"}`:                                                                                                       false,
+		`"tools":[{"type":"tool_search","execution":"client"}]`:                                                                            false,
+		`"tools":[{"type":"tool_search"}]`:                                                                                                 true,
+		`"tools":[{"type":"advisor_20260301","model":"m"}]`:                                                                                true,
+		`"resumption":{"type":"enabled"}`:                                                                                                  false,
+		`"resumption":{"type":"enabled","token":"t"}`:                                                                                      true,
+		`"input":[{"type":"image_generation_call","id":"i"}]`:                                                                              true,
+		`"input":[{"type":"additional_tools","tools":[{"type":"function"}]}]`:                                                              false,
+		`"input":[{"type":"additional_tools","tools":[{"type":"web_search"}]}]`:                                                            true,
+		`"input":[{"type":"configuration_update","tools":{"add":[{"definition":{"type":"mcp"}}]}}]`:                                        true,
+		`"input":[{"role":"user","content":[{"type":"input_video_reference","file_id":"f"}]}]`:                                             true,
+		`"input":[{"role":"user","content":[{"type":"input_audio","audio_url":"https://x/y"}]}]`:                                           true,
+		`"messages":[{"content":[{"type":"input_audio","input_audio":{"data":"AA"}}]}]`:                                                    false,
+		`"messages":[{"content":[{"type":"tool_addition","tool":{"type":"tool_reference"}}]}]`:                                             false,
+		`"messages":[{"content":[{"type":"tool_addition","tool":{"type":"tool_definition","definition":{"type":"web_fetch_20250910"}}}]}]`: true,
+		`"conversation":"c"`:                       true,
+		`"tools":[{"type":"web_search_20250305"}]`: true,
+		`"tools":[{"type":"file_search"}]`:         true,
 	} {
 		body := `{"model":"m",` + members + `}`
 		if r := parse(t, Chat, body); (r.Hidden != "") != hidden || r.Input < int64(len(body)) {
@@ -93,6 +104,7 @@ func TestEachRunOfTheModelIsReserved(t *testing.T) {
 	for members, runs := range map[string]int64{
 		`"context_management":{"edits":[{"type":"clear_thinking_20251015"}]}`: 1,
 		`"context_management":{"edits":[{"type":"compact_20260112"}]}`:        2,
+		`"context_management":[{"type":"compaction"}]`:                        2,
 		`"fallbacks":"default"`:                 2,
 		`"fallbacks":"default","compaction":{}`: 3,
 	} {
@@ -124,12 +136,22 @@ func TestAmbiguousCallsAreRefused(t *testing.T) {
 		`{"model":"a","models":["dearer"]}`:                                    "fallback",
 		`{"model":"a","fallbacks":[{"model":"dearer"}]}`:                       "fallback",
 		`{"model":"a","tools":[{"type":"advisor_20260301","model":"dearer"}]}`: "advisor",
+		`{"model":"a","messages":[{"content":[{"tool":{"definition":{"type":"advisor_20260301","model":"dearer"}}}]}]}`: "advisor",
 		`{}`: "no model",
 		`[]`: "object",
 	} {
 		if _, err := Parse(Chat, []byte(body), ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q", body, err, want)
 		}
+	}
+}
+
+func TestACallThatOnlyFillsTheCache(t *testing.T) {
+	if r := parse(t, Messages, `{"model":"claude-x","max_tokens":0}`); r.Cap != 1 || r.Rewrite(1) != nil {
+		t.Errorf("its cap is %d, and it became %s", r.Cap, r.Rewrite(1))
+	}
+	if _, err := Parse(Messages, []byte(`{"model":"other","max_tokens":0}`), ""); err == nil {
+		t.Error("a cap of 0 was taken for a model that may read it as none")
 	}
 }
 

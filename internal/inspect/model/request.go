@@ -43,8 +43,9 @@ type Request struct {
 	Choices int64
 	Stream  bool
 
-	raw    []byte
-	fields map[string]any
+	raw          []byte
+	fields       map[string]any
+	otherAdvisor bool
 }
 
 // Parse reads the body of a call of an API. The encoding is its Content-Encoding header.
@@ -75,7 +76,9 @@ func Parse(api string, body []byte, encoding string) (*Request, error) {
 	if err := r.readCounts(); err != nil {
 		return nil, err
 	}
-	r.weigh()
+	if r.weigh(); r.otherAdvisor {
+		return nil, errors.New("the model call names another model as its advisor, so its price is not known")
+	}
 	return r, nil
 }
 
@@ -83,7 +86,7 @@ func Parse(api string, body []byte, encoding string) (*Request, error) {
 var costly = [...]string{
 	"model", "models", "stream", "stream_options", "n", "best_of", "max_tokens", "max_completion_tokens", "max_output_tokens",
 	"messages", "input", "system", "tools", "functions", "previous_response_id", "conversation", "prompt", "web_search_options",
-	"mcp_servers", "container", "thinking", "thread", "fallbacks", "context_management", "compaction",
+	"mcp_servers", "container", "thinking", "thread", "fallbacks", "context_management", "compaction", "resumption",
 }
 
 func decode(body []byte, encoding string) ([]byte, error) {
@@ -122,6 +125,10 @@ func (r *Request) readCounts() error {
 			continue
 		}
 		n := number(r.fields[name])
+		// Claude then only fills its cache. Other servers may take 0 for no cap at all.
+		if r.API == Messages && name == "max_tokens" && r.fields[name] == json.Number("0") && strings.Contains(r.Model, "claude") {
+			n = 1
+		}
 		if n < 1 || n > maxCount || n != float64(int64(n)) {
 			return fmt.Errorf("the model call's %s is not a whole number above 0", name)
 		}
@@ -136,11 +143,6 @@ func (r *Request) readCounts() error {
 	}
 	if fallbacks, _ := r.fields["fallbacks"].([]any); r.fields["models"] != nil || len(fallbacks) > 0 {
 		return errors.New("the model call names fallback models, so its price is not known")
-	}
-	for _, tool := range ofType(r.fields["tools"], "advisor_") {
-		if tool["model"] != r.Model {
-			return errors.New("the model call names another model as its advisor, so its price is not known")
-		}
 	}
 	if r.API == Embeddings {
 		r.Choices = 0
@@ -177,23 +179,14 @@ func (r *Request) weigh() {
 	if thread, _ := r.fields["thread"].(map[string]any); r.fields["thread"] != nil && thread["type"] != "create" {
 		r.Hidden = "a stored thread"
 	}
+	if resumption, _ := r.fields["resumption"].(map[string]any); resumption["token"] != nil {
+		r.Hidden = "a resumed turn"
+	}
 	tools, _ := r.fields["tools"].([]any)
 	if len(tools) > 0 || r.fields["functions"] != nil {
 		r.Input += toolTokens
 	}
-	for _, tool := range tools {
-		object, _ := tool.(map[string]any)
-		kind, _ := object["type"].(string)
-		switch name, _, _ := strings.Cut(kind, "_20"); name { // Anthropic dates its tools
-		case "", "function", "custom", "namespace":
-		case "bash", "text_editor", "computer", "memory", "local_shell", "apply_patch": // the client runs these
-			r.Input += builtInToolTokens
-		default:
-			if kind != "tool_search" || object["execution"] != "client" {
-				r.Hidden = "the provider's tool " + action.Clip(kind, 60)
-			}
-		}
-	}
+	r.weighTools(tools)
 	for _, name := range [...]string{"messages", "input", "system"} {
 		r.weighContent(r.fields[name])
 	}
@@ -201,10 +194,39 @@ func (r *Request) weigh() {
 	r.Input, r.Choices = r.Input*runs, r.Choices*runs
 }
 
-// runs is how often Anthropic may run a model for the call: again to compact it, and again if the first declines.
+// weighTools looks at tools, and at the changes to them that a conversation can hold.
+func (r *Request) weighTools(tools any) {
+	switch tool := tools.(type) {
+	case []any:
+		for _, one := range tool {
+			r.weighTools(one)
+		}
+	case map[string]any:
+		kind, _ := tool["type"].(string)
+		switch name, _, _ := strings.Cut(kind, "_20"); name { // Anthropic dates its tools
+		case "", "function", "custom", "namespace", "tool_addition", "tool_removal", "tool_definition", "tool_reference":
+		case "bash", "text_editor", "computer", "memory", "wait", "local_shell", "apply_patch": // the client runs these
+			r.Input += builtInToolTokens
+		case "advisor":
+			r.Hidden, r.otherAdvisor = "an advisor", r.otherAdvisor || tool["model"] != r.Model
+		default:
+			if kind != "tool_search" || tool["execution"] != "client" {
+				r.Hidden = "the provider's tool " + action.Clip(kind, 60)
+			}
+		}
+		for _, name := range [...]string{"add", "replace", "tool", "definition"} {
+			r.weighTools(tool[name])
+		}
+	}
+}
+
+// runs is how often a model may run for the call: again to compact it, and again if the first declines.
 func (r *Request) runs() int64 {
-	runs := int64(1)
-	if management, _ := r.fields["context_management"].(map[string]any); r.fields["compaction"] != nil || ofType(management["edits"], "compact_") != nil {
+	runs, edits := int64(1), r.fields["context_management"]
+	if management, ok := edits.(map[string]any); ok {
+		edits = management["edits"]
+	}
+	if r.fields["compaction"] != nil || ofType(edits, "compact") != nil {
 		runs++
 	}
 	if _, chosen := r.fields["fallbacks"].(string); chosen {
@@ -229,9 +251,13 @@ func (r *Request) weighContent(content any) {
 			if source["type"] != "text" && source["type"] != "content" {
 				r.Hidden = "a document"
 			}
-		case "file", "input_file", "container_upload", "video_url", "audio_url":
+		case "file", "input_file", "container_upload", "video_url", "audio_url", "input_video_reference", "video_read_call_output":
 			r.Hidden = "a file"
-		case "item_reference":
+		case "input_audio":
+			if content["input_audio"] == nil { // which holds the sound itself
+				r.Hidden = "a file"
+			}
+		case "item_reference", "image_generation_call":
 			r.Hidden = "a stored item"
 		case nil:
 			if content["id"] != nil && content["role"] == nil || content["audio"] != nil {
@@ -240,6 +266,12 @@ func (r *Request) weighContent(content any) {
 		case "reasoning":
 			if content["encrypted_content"] == nil {
 				r.Hidden = "stored reasoning"
+			}
+		}
+		for _, name := range [...]string{"tools", "tool", "tool_changes"} {
+			if content[name] != nil {
+				r.Input += toolTokens
+				r.weighTools(content[name])
 			}
 		}
 		r.weighContent(content["content"])
