@@ -97,7 +97,7 @@ func (n *names) answer(query []byte) []byte {
 
 func (n *names) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmessage.RCode) {
 	host, err := action.CanonicalHost(q.Name.String())
-	if err != nil || strings.HasSuffix(host, ".arpa") {
+	if err != nil || strings.HasSuffix(host, ".in-addr.arpa") || strings.HasSuffix(host, ".ip6.arpa") {
 		return nil, dnsmessage.RCodeNameError
 	}
 	if q.Type != dnsmessage.TypeA || q.Class != dnsmessage.ClassINET {

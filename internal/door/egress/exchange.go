@@ -18,6 +18,8 @@ import (
 // maxBuffered bounds the request bodies that one session has in memory at once.
 const maxBuffered = 8 * action.MaxBody
 
+var errCrowded = errors.New("this session has too many large requests under way: try again")
+
 // carrier is one version of HTTP, as an exchange needs it.
 type carrier interface {
 	// proceed tells a client that waits for leave to send its body.
@@ -53,16 +55,37 @@ func (c *connection) answer(ctx context.Context, r *http.Request, via carrier) *
 		return response
 	}
 	x := &exchange{connection: c, ctx: ctx, via: via, request: r, secrets: c.secrets.Load()}
-	defer func() { c.buffered.Release(x.buffered) }()
+	response := x.respond()
+	if x.buffered > 0 { // the request's body stays in memory as long as its response lasts
+		response.Body = &closing{response.Body, func() { c.buffered.Release(x.buffered) }}
+	}
+	return response
+}
+
+// closing runs a function once its body is closed.
+type closing struct {
+	io.ReadCloser
+	then func()
+}
+
+func (c *closing) Close() error {
+	defer c.then()
+	return c.ReadCloser.Close()
+}
+
+func (x *exchange) respond() *http.Response {
+	r := x.request
 	if reason := x.describe(); reason != "" {
-		a := c.connect()
+		a := x.connect()
 		if x.action.HTTP != "" {
 			a = x.action
 		}
-		return refusing(c.refuse(a, reason))(r)
+		return refusing(x.refuse(a, reason))(r)
 	}
 	v, err := x.judge()
-	if err != nil {
+	if errors.Is(err, errCrowded) {
+		return failing(http.StatusServiceUnavailable, err.Error())(r)
+	} else if err != nil {
 		response := failing(http.StatusBadRequest, "Lidgate could not read the request's body: "+err.Error())(r)
 		response.Close = true
 		return response
@@ -194,8 +217,11 @@ func (x *exchange) readBody() error {
 	if size < 0 {
 		size = action.MaxBody
 	}
-	if err := x.Proxy.buffered.Acquire(x.ctx, size); err != nil {
-		return err
+	// A waiting body fills the HTTP/2 window that those ahead of it need, so the wait must end.
+	ctx, cancel := context.WithTimeout(x.ctx, headTimeout)
+	defer cancel()
+	if x.Proxy.buffered.Acquire(ctx, size) != nil {
+		return errCrowded
 	}
 	x.buffered = size
 	if err := x.via.proceed(); err != nil {
@@ -256,10 +282,7 @@ func (x *exchange) send(route *action.Route) (*http.Response, []replacement, err
 	if len(route.Secrets) > 0 && route.Upstream == "" && (to.tls || x.dialer.Load().isLoopback(to.host)) {
 		carried = x.secrets.insert(out, route.Secrets)
 	}
-	if len(route.Secrets) > 0 {
-		x.told.Store(x.to.host, true)
-	}
-	if _, told := x.told.Load(x.to.host); told || route.Meter != "" {
+	if route.Meter != "" || x.secrets.knownTo(x.to.host) {
 		x.readable = true
 		out.Header.Set("Accept-Encoding", "identity")
 		out.Header.Del("Sec-Websocket-Extensions")

@@ -60,20 +60,15 @@ func greet(s *stream) (g greeting) {
 	return g
 }
 
-// startsTLS reports whether s, which has a byte pending, starts with a handshake record.
+// startsTLS reports whether s, which has a byte pending, starts with a handshake record. What stops
+// short of telling counts as one, or a pause would take a hello past the check of its name.
 func startsTLS(s *stream) bool {
 	if s.pending[0] != 22 {
 		return false
 	}
-	if len(s.pending) < 6 {
-		_ = s.SetReadDeadline(time.Now().Add(time.Second))
-		err := s.peek(6)
-		_ = s.SetReadDeadline(time.Time{})
-		if err != nil {
-			return false
-		}
-	}
-	return s.pending[1] == 3 && s.pending[5] == 1
+	_ = s.SetReadDeadline(time.Now().Add(headTimeout))
+	defer func() { _ = s.SetReadDeadline(time.Time{}) }()
+	return s.peek(2) != nil || s.pending[1] == 3 && (s.peek(6) != nil || s.pending[5] == 1)
 }
 
 // startsHTTP reports whether first can be the start of a request.

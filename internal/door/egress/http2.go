@@ -97,14 +97,15 @@ func (h *http2) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // copyFlushing passes each piece on as it comes. An empty response stays one frame, as gRPC needs.
 func copyFlushing(w http.ResponseWriter, response *http.Response) error {
-	buf := buffers.Get().(*buffer)
-	defer buffers.Put(buf)
+	small := buffers.Get().(*buffer)
+	defer buffers.Put(small)
+	buf := small[:]
 	flusher := w.(http.Flusher)
 	if response.ContentLength < 0 {
 		flusher.Flush()
 	}
 	for left := response.ContentLength; ; {
-		n, err := response.Body.Read(buf[:])
+		n, err := response.Body.Read(buf)
 		if _, err := w.Write(buf[:n]); err != nil {
 			return err
 		}
@@ -115,6 +116,11 @@ func copyFlushing(w http.ResponseWriter, response *http.Response) error {
 		}
 		if left -= int64(n); left != 0 {
 			flusher.Flush()
+		}
+		if n == len(small) && len(buf) == len(small) { // each piece costs several hand-overs between goroutines
+			large := bulks.Get().(*bulk)
+			defer bulks.Put(large)
+			buf = large[len(small):] // with its framing, it must fit a batch
 		}
 	}
 }

@@ -2,11 +2,15 @@ package egress
 
 import (
 	"bufio"
+	"bytes"
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -236,4 +240,66 @@ func TestCertificatesAreVerifiedBothWays(t *testing.T) {
 		t.Error("a client with no roots trusted us")
 	}
 	r.recorded("does not trust Lidgate's CA")
+}
+
+func TestLargeBodiesArriveWhole(t *testing.T) {
+	sent := make([]byte, 3<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.ContentLength > 0 {
+			w.Header().Set("Content-Length", fmt.Sprint(len(body)))
+		}
+		for piece := range slices.Chunk(body, 100_003) {
+			_, _ = w.Write(piece)
+		}
+	}
+	eachVersion(t, handler, withSecret, func(t *testing.T, r *rig) {
+		with := func(key string) []byte { return slices.Concat(sent, []byte(key), sent[:70_000], []byte(key)) }
+		for _, body := range []io.Reader{bytes.NewReader(with(realKey)), io.MultiReader(bytes.NewReader(with(realKey)))} {
+			if got, err := io.ReadAll(r.start("POST https://api.test/", body).Body); err != nil || !bytes.Equal(got, with(r.Placeholders()["KEY"])) {
+				t.Errorf("%d bytes came back, and not those sent: %v", len(got), err)
+			}
+		}
+	}, "KEY="+realKey)
+}
+
+// Both answers leave in one packet, so that TLS has taken the second in before it is asked for.
+func TestAnAnswerThatNobodyAskedForIsDropped(t *testing.T) {
+	r := newRig(t, lidtest.Listen(t, func(conn *net.TCPConn) {
+		under := asStream(conn)
+		secured := tls.Server(under, lidtest.SiteTLS("http/1.1"))
+		for in := bufio.NewReader(secured); ; _ = under.setBatching(false) {
+			if _, err := http.ReadRequest(in); err != nil {
+				return
+			}
+			_ = under.setBatching(true)
+			_, _ = io.WriteString(secured, "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nasked")
+			_, _ = io.WriteString(secured, "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray")
+		}
+	}), anyPath)
+	for range 3 {
+		r.expect(200, "asked", "GET https://api.test/", "")
+	}
+}
+
+func TestAnIdleServerConnectionIsUsedAgain(t *testing.T) {
+	eachVersion(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RemoteAddr) }, anyPath, func(_ *testing.T, r *rig) {
+		first, _ := io.ReadAll(r.start("GET https://api.test/", nil).Body)
+		r.expect(200, string(first), "GET https://api.test/", "")
+	})
+}
+
+func TestABodyCountsUntilItsResponseEnds(t *testing.T) {
+	end := make(chan bool)
+	r := newRig(t, lidtest.Site(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.(http.Flusher).Flush()
+		<-end
+	})), "rules: [{endpoints: [{match: 'POST api.test:PORT/', action: allow, when: args.a == 1}]}]")
+	r.start("POST http://api.test/", strings.NewReader(`{"a":1}`), "Content-Type: application/json")
+	if r.buffered.TryAcquire(maxBuffered) {
+		t.Error("a body that is still in memory does not count")
+	}
+	close(end)
+	eventually(t, "its share to come back", func() bool { return r.buffered.TryAcquire(maxBuffered) })
 }

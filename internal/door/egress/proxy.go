@@ -41,9 +41,7 @@ type Proxy struct {
 	ca      *Authority
 	trusted atomic.Bool // clients have been given the CA's certificate
 	secrets atomic.Pointer[secrets]
-	// told holds the hosts that a secret may have gone to, any of whose responses could bring it back.
-	told   sync.Map
-	dialer atomic.Pointer[dialer]
+	dialer  atomic.Pointer[dialer]
 	// buffered counts the bytes of request bodies in memory.
 	buffered *semaphore.Weighted
 
@@ -131,10 +129,10 @@ func (p *Proxy) Recheck(network action.Network) error {
 		c.recheck()
 	}
 	if old := p.secrets.Load(); !reflect.DeepEqual(network.Secrets, old.wanted) {
-		p.secrets.Store(&secrets{echoes: old.echoes}) // a name may now stand for another secret
+		p.secrets.Store(new(secrets).remembering(old)) // a name may now stand for another secret
 		fresh, unfetched := fetchSecrets(p.ctx, network.Secrets, p.cfg.Getenv)
 		if err = errors.Join(err, unfetched); unfetched == nil {
-			p.secrets.Store(fresh)
+			p.secrets.Store(fresh.remembering(old))
 		}
 	}
 	return err

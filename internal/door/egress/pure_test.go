@@ -3,12 +3,15 @@ package egress
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -96,7 +99,7 @@ func TestStubDNS(t *testing.T) {
 		return found[0].Unmap()
 	}
 	first := lookUp(packets.LocalAddr(), "API.test.")
-	if lookUp(streams.Addr(), "api.test.") != first || lookUp(packets.LocalAddr(), "other.test.") == first {
+	if lookUp(streams.Addr(), "api.test.") != first || lookUp(packets.LocalAddr(), "nas.home.arpa.") == first {
 		t.Error("a name and its address are not one to one")
 	}
 	if host, known := p.names.host(first); host != "api.test" || !known {
@@ -148,6 +151,64 @@ func FuzzGreet(f *testing.F) {
 	})
 }
 
+// A real client's hello gives its name and protocol, however it is cut into records and packets.
+func FuzzHello(f *testing.F) {
+	f.Add("api.test", "h2", uint16(0), uint16(0))
+	f.Add("API.test", "imap", uint16(3), uint16(2000))
+	f.Add("a_b.test", "", uint16(2000), uint16(7))
+	f.Fuzz(func(t *testing.T, name, protocol string, record, packet uint16) {
+		host, err := action.CanonicalHost(name)
+		if err != nil || net.ParseIP(host) != nil || len(protocol) > 255 {
+			return
+		}
+		config := &tls.Config{ServerName: name, CurvePreferences: []tls.CurveID{tls.X25519}}
+		if protocol != "" {
+			config.NextProtos = []string{protocol}
+		}
+		var hello bytes.Buffer
+		_ = tls.Client(&stream{quick: writeOnly{&hello}}, config).Handshake()
+		var sent []byte
+		for piece := range slices.Chunk(hello.Bytes()[5:], int(record)%16384+1) {
+			sent = append(binary.BigEndian.AppendUint16(append(sent, 22, 3, 1), uint16(len(piece))), piece...)
+		}
+		near, far := net.Pipe()
+		go func() {
+			for piece := range slices.Chunk(sent, int(packet)+1) {
+				_, _ = far.Write(piece)
+			}
+			_ = far.Close()
+		}()
+		s := asStream(near)
+		must(t, s.peek(1))
+		g := greet(s)
+		want := greeting{tls: true, host: strings.TrimSuffix(name, "."), unsaid: protocol == "", http: protocol == "h2" || strings.HasPrefix(protocol, "http/1.")}
+		if got, _ := io.ReadAll(s); g != want || !bytes.Equal(got, sent) {
+			t.Fatalf("got %+v, want %+v", g, want)
+		}
+	})
+}
+
+type writeOnly struct{ io.Writer }
+
+func (writeOnly) Read([]byte) (int, error) { return 0, io.EOF }
+
+// The sieve catches exactly the texts that hold a spelling.
+func FuzzSieve(f *testing.F) {
+	f.Add("some text", "first-secret", "other", uint8(3))
+	f.Add(strings.Repeat("ab", 99), strings.Repeat("abc", 40), strings.Repeat("b", 70), uint8(77))
+	f.Fuzz(func(t *testing.T, text, one, other string, at uint8) {
+		if min(len(one), len(other)) < 4 {
+			return
+		}
+		s, cut := newSieve([]replacement{newReplacement(one, "X"), newReplacement(other, "Y")}), min(int(at), len(text))
+		for _, text := range []string{text, text[:cut] + one + text[cut:], text + other, text[:cut] + one[1:] + text[cut:]} {
+			if want := strings.Contains(text, one) || strings.Contains(text, other); s.catches([]byte(text)) != want {
+				t.Fatalf("%q and %q in %q: want %v", one, other, text, want)
+			}
+		}
+	})
+}
+
 // A stream is scrubbed as its whole text would be, however it is cut.
 func FuzzScrubber(f *testing.F) {
 	const secret = "sk-aabaab-secret"
@@ -162,7 +223,11 @@ func FuzzScrubber(f *testing.F) {
 			pieces = append(pieces, strings.NewReader(rest[:min(len(rest), int(piece)+1)]))
 		}
 		r := newReplacement(secret, "sk-XXXXXXXXXXXXX")
-		got, _ := io.ReadAll(newScrubber(io.MultiReader(pieces...), []replacement{r, newReplacement("abaab-", "Y"), newReplacement("=secre", "Z")}, messages))
+		s := newScrubber(io.MultiReader(pieces...), []replacement{r, newReplacement("abaab-", "Y"), newReplacement("=secre", "Z")}, messages)
+		if len(text)%2 == 0 {
+			s.sieve = newSieve(s.all)
+		}
+		got, _ := io.ReadAll(s)
 		want := strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(text, secret, string(r.fake)), "abaab-", "YYYYYY"), "=secre", "ZZZZZZ")
 		if len(got) != len(text) || strings.Contains(string(got), secret) || strings.Contains(string(got), "=secre") || !messages && string(got) != want {
 			t.Fatalf("%q became %q", text, got)

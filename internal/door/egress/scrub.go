@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"encoding/binary"
 	"io"
 	"net/http"
 	"slices"
@@ -66,6 +67,8 @@ type scrubber struct {
 	ready int // text[sent:ready] may go on
 	keep  int // text[keep:] may be a secret's start
 	err   error
+
+	sieve *sieve // made once bytes come in bulk
 }
 
 func newScrubber(from io.Reader, all []replacement, messages bool) *scrubber {
@@ -92,9 +95,15 @@ func (s *scrubber) fill(scratch []byte) {
 	n, s.err = s.from.Read(scratch)
 	s.text, s.sent = append(slices.Delete(s.text, 0, s.keep), scratch[:n]...), s.sent-s.keep
 	s.keep, s.ready = len(s.text), len(s.text)
+	if s.sieve == nil && n > 4<<10 {
+		s.sieve = newSieve(s.all)
+	}
+	clean := s.sieve != nil && !s.sieve.catches(s.text)
 	for i, r := range s.all {
-		// A spelling may hold a later one, which must not be replaced while the first is unfinished.
-		if scrub(s.text[:s.ready], s.all[i:i+1]); s.err == io.EOF { //nolint:errorlint // a reader's end is never wrapped
+		if !clean { // a spelling may hold a later one, which must not be replaced while the first is unfinished
+			scrub(s.text[:s.ready], s.all[i:i+1])
+		}
+		if s.err == io.EOF { //nolint:errorlint // a reader's end is never wrapped
 			continue
 		}
 		for _, end := range [...]int{s.ready, len(s.text)} {
@@ -116,4 +125,43 @@ func overlap(text, secret []byte) int {
 		}
 	}
 	return 0
+}
+
+// sieve looks for all spellings in one pass that skips most bytes. Wherever a spelling stands, one
+// of its first stride positions is a multiple of stride, and the four bytes there are in the table.
+type sieve struct {
+	all    []replacement
+	stride int
+	table  [1 << 16 / 8]byte
+}
+
+func newSieve(all []replacement) *sieve {
+	s := &sieve{all: all, stride: 64}
+	for _, r := range all { // none is shorter than one group of Base64
+		s.stride = min(s.stride, len(r.real)-3)
+	}
+	for _, r := range all {
+		for i := range s.stride {
+			bit := hashFour(r.real[i:])
+			s.table[bit/8] |= 1 << (bit % 8)
+		}
+	}
+	return s
+}
+
+func hashFour(text []byte) uint16 { return uint16(binary.LittleEndian.Uint32(text) * 0x9E3779B1 >> 16) }
+
+// catches reports whether text holds a spelling.
+func (s *sieve) catches(text []byte) bool {
+	for i := 0; i+4 <= len(text); i += s.stride {
+		if bit := hashFour(text[i:]); s.table[bit/8]&(1<<(bit%8)) == 0 {
+			continue
+		}
+		for _, r := range s.all {
+			if bytes.Contains(text[max(i-s.stride, 0):min(i+len(r.real), len(text))], r.real) {
+				return true
+			}
+		}
+	}
+	return false
 }

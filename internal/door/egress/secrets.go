@@ -56,6 +56,30 @@ type secrets struct {
 	wanted map[string]action.Secret
 	all    []secret
 	echoes []replacement
+	// knowers may have been sent a secret, in this run or an earlier one, and could send it back.
+	knowers []*policy.Endpoint
+}
+
+// remembering returns s with the old secrets' echoes too: a server may still send those back.
+func (s *secrets) remembering(old *secrets) *secrets {
+	for _, echo := range old.echoes {
+		if !slices.ContainsFunc(s.echoes, func(r replacement) bool { return bytes.Equal(r.real, echo.real) }) {
+			s.echoes = append(s.echoes, echo)
+		}
+	}
+	for _, knower := range old.knowers {
+		if !slices.ContainsFunc(s.knowers, func(e *policy.Endpoint) bool { return e.Host == knower.Host }) {
+			s.knowers = append(s.knowers, knower)
+		}
+	}
+	// Where one secret holds another, the longer must be found first.
+	slices.SortStableFunc(s.echoes, func(a, b replacement) int { return len(b.real) - len(a.real) })
+	return s
+}
+
+// knownTo reports whether any port or path of a host is a secret's endpoint.
+func (s *secrets) knownTo(host string) bool {
+	return slices.ContainsFunc(s.knowers, func(e *policy.Endpoint) bool { return e.Reaches(host, e.Port) })
 }
 
 func fetchSecrets(ctx context.Context, wanted map[string]action.Secret, getenv func(string) string) (*secrets, error) {
@@ -77,10 +101,15 @@ func fetchSecrets(ctx context.Context, wanted map[string]action.Secret, getenv f
 		fetched := secret{spec, name, value, placeholderFor(name, value)}
 		s.all = append(s.all, fetched)
 		s.echoes = append(s.echoes, fetched.echoes()...)
+		for _, text := range spec.Endpoints {
+			endpoint, err := policy.ParseEndpoint(text)
+			if err != nil {
+				return nil, fmt.Errorf("the secret %s: %w", name, err)
+			}
+			s.knowers = append(s.knowers, endpoint)
+		}
 	}
-	// Where one secret holds another, the longer must be found first.
-	slices.SortStableFunc(s.echoes, func(a, b replacement) int { return len(b.real) - len(a.real) })
-	return s, nil
+	return s.remembering(new(secrets)), nil
 }
 
 func fetchSecret(ctx context.Context, name string, spec action.Secret, getenv func(string) string) (value string, err error) {

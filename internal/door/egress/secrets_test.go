@@ -87,6 +87,8 @@ func TestAnEchoedSecretIsReplaced(t *testing.T) {
 	}
 	eachVersion(t, handler, withSecret, func(t *testing.T, r *rig) {
 		key := r.Placeholders()["KEY"]
+		// The host may remember the key from an earlier run.
+		r.expect(200, key, "GET https://api.test/log?as=gzip", "", "Accept-Encoding: gzip")
 		for _, as := range []string{"identity", "gzip"} {
 			response := r.start("GET https://api.test/v1/a?key="+key+"&as="+as, nil, basic(key))
 			body, _ := io.ReadAll(response.Body)
@@ -95,9 +97,10 @@ func TestAnEchoedSecretIsReplaced(t *testing.T) {
 				t.Errorf("%s: %s", as, all)
 			}
 		}
-		r.expect(200, key, "GET https://api.test/log?as=gzip", "", "Accept-Encoding: gzip")
 		r.expect(502, "cannot check", "GET https://api.test/v1/a?as=br", "")
 		r.expect(200, key, "GET https://other.test/?as=identity", "")
+		r.apply(anyPath) // or from before the policy changed
+		r.expect(200, key, "GET https://api.test/log?as=gzip", "", "Accept-Encoding: gzip")
 	}, "KEY="+realKey)
 }
 

@@ -191,7 +191,7 @@ func reset(conn net.Conn) {
 	}
 }
 
-// A buffer may be held while a connection idles, and a bulk only while its bytes flow.
+// A bulk is taken only once bytes come in bulk, so that idle connections stay small.
 type (
 	buffer [32 << 10]byte
 	bulk   [256 << 10]byte

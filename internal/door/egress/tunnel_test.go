@@ -12,8 +12,10 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/lidgate/lidgate/internal/lidtest"
 )
@@ -70,6 +72,31 @@ func TestNamesMustAgree(t *testing.T) {
 		r = newRig(t, lidtest.Site(t, mirror), policy)
 		r.say(r.dial("api.test"), request+"api.test:PORT\r\n\r\n", "200 OK")
 		r.say(r.dial("api.test"), request+"other.test:PORT\r\n\r\n", "403", "the Host header names other.test")
+	}
+}
+
+// pausing waits after the first byte that it writes.
+type pausing struct {
+	net.Conn
+	once sync.Once
+}
+
+func (p *pausing) Write(data []byte) (n int, err error) {
+	p.once.Do(func() {
+		n, _ = p.Conn.Write(data[:1])
+		time.Sleep(1200 * time.Millisecond)
+	})
+	rest, err := p.Conn.Write(data[n:])
+	return n + rest, err
+}
+
+func TestASlowHelloIsCheckedToo(t *testing.T) {
+	for name, want := range map[string]string{"api.test": "200 OK", "other.test": "the TLS hello names other.test"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, lidtest.Site(t, mirror, "http/1.1"), bare)
+			r.say(tls.Client(&pausing{Conn: r.dial("api.test")}, &tls.Config{ServerName: name, RootCAs: r.roots}), "GET /"+ending+"\r\n", want)
+		})
 	}
 }
 
