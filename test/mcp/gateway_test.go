@@ -108,6 +108,7 @@ func TestAChangedToolIsHeld(t *testing.T) {
 	p.expect(p.call("echo", "{}"), refused, "policy trust")
 	p.expect(w.connect("mcp").call("echo", "{}"), refused)
 	p.expect(p.received("one"), "!tools/call")
+	p.expect(w.lidgate("log", "--denied"), "held back")
 	w.lidgate("policy", "trust")
 	p.expect(p.call("echo", "{}"), "ran ")
 }

@@ -157,3 +157,20 @@ func TestAnAgentsTokenAcceptsToolsOnlyForItself(t *testing.T) {
 		w.expect(p.request("tools/list", "{}"), "!echo")
 	}
 }
+
+func TestABrowserMayCallFromAnAllowedOrigin(t *testing.T) {
+	w := newWorld(t, one+allow("echo"))
+	url := w.listen("--origin", "https://app.example.com")
+	for origin, status := range map[string]int{"https://app.example.com": 204, "https://other.example.com": 403} {
+		req, err := http.NewRequest(http.MethodOptions, url, nil)
+		w.must(err)
+		req.Header = http.Header{"Origin": {origin}, "Access-Control-Request-Headers": {"authorization"}}
+		resp, err := http.DefaultClient.Do(req)
+		w.must(err)
+		w.must(resp.Body.Close())
+		allowed := resp.Header.Get("Access-Control-Allow-Origin") == origin && resp.Header.Get("Access-Control-Allow-Headers") == "authorization"
+		if resp.StatusCode != status || allowed != (status == 204) {
+			t.Errorf("%s: %d %v", origin, resp.StatusCode, resp.Header)
+		}
+	}
+}

@@ -24,13 +24,14 @@ type scriptedRequest struct {
 	ID     json.RawMessage
 	Method string
 	Params struct {
-		Name, URI, Cursor, ProtocolVersion string
-		Arguments, InputResponses          json.RawMessage
+		Name, URI, Cursor, ProtocolVersion       string
+		Arguments, InputResponses, Notifications json.RawMessage
 	}
 }
 
 // serveScripted is a server that does as its arguments say. It writes all that it receives to the
-// file log, and takes the description of its tools from log.description.
+// file log, and takes the description of its tools from log.description. A file such as log.tools.list
+// holds its answer to that method.
 func serveScripted(log string) {
 	record, err := os.OpenFile(log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
 	if err != nil {
@@ -67,6 +68,9 @@ func textAnswer(text string) string {
 }
 
 func (s *scripted) answer(r *scriptedRequest) string {
+	if canned, err := os.ReadFile(s.log + "." + strings.ReplaceAll(r.Method, "/", ".")); err == nil {
+		return string(canned)
+	}
 	switch r.Method {
 	case "initialize":
 		return `"result":{"protocolVersion":"` + r.Params.ProtocolVersion + `","serverInfo":{"name":"scripted","version":"1"},` +
@@ -82,8 +86,8 @@ func (s *scripted) answer(r *scriptedRequest) string {
 	case "tasks/get":
 		return `"result":{"taskId":"t1","status":"completed","result":` + string(s.later) + `}`
 	case "subscriptions/listen":
-		fmt.Printf(`{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{"notifications":{},`+
-			`"_meta":{"io.modelcontextprotocol/subscriptionId":%s}}}`+"\n", r.ID)
+		fmt.Printf(`{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{"notifications":%s,`+
+			`"_meta":{"io.modelcontextprotocol/subscriptionId":%s}}}`+"\n", r.Params.Notifications, r.ID)
 		return ""
 	case "tools/call":
 		return s.call(r)

@@ -3,8 +3,11 @@ package mcp
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -18,24 +21,22 @@ const roundTTL = 10 * time.Minute
 
 // judgeAsk judges what srv wants of the client, and returns the params to show the client.
 func (srv *server) judgeAsk(ctx context.Context, method string, params object) (*ruling, object) {
-	s, rule := srv.session, &ruling{server: srv}
 	if method != sample && method != elicit && method != listRoots {
-		rule.Verdict = denial(fmt.Sprintf("a server may not ask the client for %q", action.Clip(method, 80)))
-		return rule, nil
+		return &ruling{Verdict: action.Denial(fmt.Errorf("a server may not ask the client for %q", action.Clip(method, 80)))}, nil
 	}
-	args := params.without("_meta", "task").encode()
-	if rule.Verdict = s.decide(ctx, action.Action{Tool: method, Server: srv.name, Args: args}); !rule.Runs() {
+	s, rule := srv.session, srv.judge(ctx, method, params.without("_meta", "task").encode())
+	if !rule.Runs() {
 		return rule, nil
 	}
 	judged, _ := parseObject(rule.Args) // the gate gives an object
-	for _, key := range [...]string{"messages", "systemPrompt", "message"} {
+	for _, key := range [...]string{"messages", "systemPrompt", "tools", "message"} {
 		if !judged.has(key) {
 			continue
 		}
 		masked := s.mask(judged.get(key))
 		if masked == nil {
 			s.abandon(rule)
-			return &ruling{Verdict: denial("what the server asks holds data that the policy blocks")}, nil
+			return &ruling{Verdict: action.Denial(errors.New("what the server asks holds data that the policy blocks"))}, nil
 		}
 		judged = judged.with(key, masked)
 	}
@@ -43,15 +44,18 @@ func (srv *server) judgeAsk(ctx context.Context, method string, params object) (
 }
 
 // answerAsk handles a request from a server of a revision before 2026-07-28.
-func (srv *server) answerAsk(ctx context.Context, m *message, notify func(*message)) *message {
-	if m.method == "ping" {
+func (srv *server) answerAsk(ctx context.Context, m *message, about *call) *message {
+	switch {
+	case m.method == "ping":
 		return success(nil)
+	case about != nil && about.from != nil && about.from.version != "", about == nil && !srv.session.initialized.Load():
+		return failure(codeNoMethod, "this client takes no requests: it has sent no initialize")
 	}
 	rule, params := srv.judgeAsk(ctx, m.method, m.params)
 	if !rule.Runs() {
 		return refusalError(rule.Verdict)
 	}
-	answer, err := srv.session.askClient(ctx, &message{method: m.method, params: params}, notify)
+	answer, err := srv.session.askClient(ctx, &message{method: m.method, params: params}, srv.notifier(about))
 	if err != nil {
 		srv.session.abandon(rule)
 		return failure(codeInternal, "%v", err)
@@ -64,6 +68,9 @@ func (srv *server) answerAsk(ctx context.Context, m *message, notify func(*messa
 }
 
 func (s *session) askClient(ctx context.Context, m *message, notify func(*message)) (*message, error) {
+	// The server's calls have no timeout while it waits, so the wait needs one.
+	ctx, cancel := context.WithTimeoutCause(ctx, roundTTL, fmt.Errorf("the client gave no answer in %v", roundTTL))
+	defer cancel()
 	answer := make(chan *message, 1)
 	s.mu.Lock()
 	s.lastAsk++
@@ -76,7 +83,7 @@ func (s *session) askClient(ctx context.Context, m *message, notify func(*messag
 		return a, a.unreadable
 	case <-ctx.Done():
 		s.answered(&message{id: m.id})
-		s.notify(cancellation(m.id))
+		notify(cancellation(m.id))
 		return nil, context.Cause(ctx)
 	}
 }
@@ -124,14 +131,21 @@ type input struct {
 	asked, shown []byte
 }
 
-func (srv *server) inputKey(taskID, name string) string {
-	return string(encode([]string{srv.name, taskID, name}))
+// inputKey names an input within its scope: a task's id, or a round's key.
+func (srv *server) inputKey(scope, name string) string {
+	return string(encode([]string{srv.name, scope, name}))
+}
+
+// roundKey names a call with the requestState in o, so that its retry is known as the same action.
+func (srv *server) roundKey(tool string, args []byte, o object) string {
+	value, _ := action.Decode(args)
+	return fmt.Sprintf("%x", sha256.Sum256(encode([]any{srv.name, tool, value, o.text("requestState")})))
 }
 
 // nextRound passes on a result that asks for more input, and keeps the ruling for the retry.
-func (s *session) nextRound(r *request, rule *ruling, result object) *message {
+func (s *session) nextRound(r *request, rule *ruling, key string, result object) *message {
 	out := result.only("requestState").with("resultType", quote("input_required"))
-	requests, refusal := rule.server.judgeInputs(r.ctx, "", result)
+	requests, refusal := rule.server.judgeInputs(r.ctx, key, result, false)
 	if refusal != nil {
 		s.abandon(rule)
 		return r.refuse(*refusal)
@@ -139,30 +153,33 @@ func (s *session) nextRound(r *request, rule *ruling, result object) *message {
 	if rule.expires.IsZero() {
 		rule.expires = time.Now().Add(roundTTL)
 	}
-	s.rounds.put(rule.round(result.get("requestState")), rule)
+	kept := new(atomic.Pointer[ruling])
+	kept.Store(rule)
+	s.rounds.put(key, kept, len(rule.Args))
 	return success(append(out, requests...))
 }
 
-// judgeInputs returns the inputRequests of a result or a task, as the client may see them.
-func (srv *server) judgeInputs(ctx context.Context, taskID string, result object) (object, *action.Verdict) {
+// judgeInputs returns the inputRequests of a result or a task, as the client may see them. Each poll
+// of a task repeats them.
+func (srv *server) judgeInputs(ctx context.Context, scope string, result object, polled bool) (object, *action.Verdict) {
 	if !result.has("inputRequests") {
 		return nil, nil
 	}
 	requests, err := parseObject(result.get("inputRequests"))
 	if err != nil || len(requests) > maxAsks {
-		return nil, new(denial(fmt.Sprintf("the server's inputRequests are malformed, or more than %d", maxAsks)))
+		return nil, new(action.Denial(fmt.Errorf("the server's inputRequests are malformed, or more than %d", maxAsks)))
 	}
 	for i, m := range requests {
-		key := srv.inputKey(taskID, m.name)
+		key := srv.inputKey(scope, m.name)
 		in := srv.session.inputs.get(key)
-		if in == nil || taskID == "" || !bytes.Equal(in.asked, m.value) { // each poll of a task repeats them
+		if in == nil || !polled || !in.rule.holds() || !bytes.Equal(in.asked, m.value) {
 			asked := requests.child(m.name)
 			rule, params := srv.judgeAsk(ctx, asked.text("method"), asked.child("params"))
 			if !rule.Runs() {
 				return nil, &rule.Verdict
 			}
-			in = &input{rule, asked.text("method"), m.value, asked.only("method").with("params", params.encode()).encode()}
-			srv.session.inputs.put(key, in)
+			in = &input{rule, asked.text("method"), bytes.Clone(m.value), asked.only("method").with("params", params.encode()).encode()}
+			srv.session.inputs.put(key, in, len(in.asked)+len(in.shown)+len(rule.Args))
 		}
 		requests[i].value = in.shown
 	}
@@ -183,7 +200,7 @@ func checkInputs(text []byte) error {
 }
 
 // passInputs returns the inputResponses of r, as srv may see them.
-func (srv *server) passInputs(r *request, taskID string) (object, *action.Verdict) {
+func (srv *server) passInputs(r *request, scope string) (object, *action.Verdict) {
 	if !r.params.has("inputResponses") {
 		return nil, nil
 	}
@@ -191,8 +208,8 @@ func (srv *server) passInputs(r *request, taskID string) (object, *action.Verdic
 	for i, m := range responses {
 		response := responses.child(m.name)
 		method := answeredMethod(response)
-		in := srv.session.inputs.take(srv.inputKey(taskID, m.name))
-		if in == nil || in.method != method { // a client may answer what nobody asked
+		in := srv.session.inputs.take(srv.inputKey(scope, m.name))
+		if in == nil || in.method != method || !in.rule.holds() { // a client may answer what nobody asked
 			in = &input{}
 			if in.rule, _ = srv.judgeAsk(r.ctx, method, nil); !in.rule.Runs() {
 				return nil, &in.rule.Verdict

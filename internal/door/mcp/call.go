@@ -1,8 +1,8 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,9 +17,25 @@ import (
 type ruling struct {
 	action.Verdict
 	server *server
-	// round names the request, so that its retry with more input is known as the same action.
-	round   func(state []byte) string
+	// under is the policy that it was given under, and expires ends the rounds of its call.
+	under   *rights
 	expires time.Time
+}
+
+// holds reports whether a ruling that was kept for a later request still stands.
+func (rule *ruling) holds() bool {
+	return rule != nil && rule.under == rule.server.session.rights.Load() && (rule.expires.IsZero() || time.Now().Before(rule.expires))
+}
+
+func (srv *server) judge(ctx context.Context, tool string, args []byte) *ruling {
+	rule := &ruling{server: srv, under: srv.session.rights.Load()}
+	rule.Verdict = srv.session.decide(ctx, action.Action{Tool: tool, Server: srv.name, Args: args})
+	return rule
+}
+
+// refuseCall refuses a call for the gateway's own reason, by way of the gate so that it is recorded.
+func (srv *server) refuseCall(r *request, tool string, args []byte, why error) *message {
+	return r.refuse(srv.session.decide(r.ctx, action.Action{Tool: tool, Server: srv.name, Args: args, Refused: why.Error()}))
 }
 
 func (s *session) callTool(r *request) *message {
@@ -33,28 +49,29 @@ func (s *session) callTool(r *request) *message {
 	case name == submitEvidence:
 		return s.submit(r, args)
 	case slices.Contains(judgedMethods, name):
-		return r.refuse(denial(fmt.Sprintf("%q is a method, and no tool may have its name", name)))
+		return r.refuse(action.Denial(fmt.Errorf("%q is a method, and no tool may have its name", name)))
 	case s.ctx.Err() != nil:
 		return r.refuse(s.afterStop(action.Action{Tool: name, Args: args}))
 	}
 	tool, err := s.findTool(r, name)
 	switch {
 	case err != nil:
-		return r.fail(err)
+		return s.fail(r, err)
 	case tool == nil:
 		return failure(codeInvalidParams, "unknown tool %q", action.Clip(name, 128))
 	case tool.held:
-		return r.refuse(denial(tool.whyHeld()))
+		return tool.server.refuseCall(r, tool.name, args, tool.whyHeld())
 	}
-	if refusal := r.checkArgumentHeaders(tool.schema, args); refusal != nil {
+	schema := tool.schema()
+	if refusal := r.checkArgumentHeaders(schema, args); refusal != nil {
 		return refusal
 	}
-	if err := tool.schema.checkSpelling(args); err != nil {
-		return r.refuse(denial(err.Error()))
+	if err := schema.checkSpelling(args); err != nil {
+		return tool.server.refuseCall(r, tool.name, args, err)
 	}
 	return s.guard(r, tool.server, tool.name, args, func(judged []byte) (object, http.Header) {
 		params := append(object{{"name", quote(tool.name)}, {"arguments", judged}}, r.params.only("task")...)
-		return params, tool.schema.headers(judged)
+		return params, schema.headers(judged)
 	})
 }
 
@@ -66,7 +83,7 @@ func (s *session) afterStop(a action.Action) action.Verdict {
 			return v
 		}
 	}
-	return denial(why.Error())
+	return action.Denial(why)
 }
 
 func (s *session) useResource(r *request) *message {
@@ -115,13 +132,26 @@ func (s *session) guardMethod(r *request, srv *server, params object) *message {
 // guard judges a request, sends srv what build makes of the judged arguments, and returns what may
 // be released of the answer.
 func (s *session) guard(r *request, srv *server, tool string, args []byte, build func(judged []byte) (object, http.Header)) *message {
-	rule := s.judge(r, srv, tool, args)
+	// A call that the server sent back for more input is one action, to be approved and counted once.
+	var rule *ruling
+	var key string
+	if r.params.has("inputResponses") || r.params.has("requestState") {
+		key = srv.roundKey(tool, args, r.params)
+		if kept := s.rounds.get(key); kept != nil {
+			rule = kept.Swap(nil)
+		} else if r.params.has("requestState") { // it would be arguments that nobody judged
+			return failure(codeInvalidParams, "the server gave no such requestState for this call: repeat the call without it")
+		}
+	}
+	if !rule.holds() {
+		rule = srv.judge(r.ctx, tool, args)
+	}
 	if !rule.Runs() {
 		return r.refuse(rule.Verdict)
 	}
 	c := &call{method: r.method, from: r}
 	c.params, c.header = build(rule.Args)
-	responses, refusal := srv.passInputs(r, "")
+	responses, refusal := srv.passInputs(r, key)
 	if refusal != nil {
 		s.abandon(rule)
 		return r.refuse(*refusal)
@@ -133,11 +163,11 @@ func (s *session) guard(r *request, srv *server, tool string, args []byte, build
 	answer, err := srv.call(r.ctx, c)
 	if err != nil {
 		s.abandon(rule)
-		return r.fail(err)
+		return s.fail(r, err)
 	}
 	switch result := answer.result; {
 	case result.text("resultType") == "input_required" || result.has("inputRequests"):
-		return s.nextRound(r, rule, result)
+		return s.nextRound(r, rule, srv.roundKey(tool, args, result), result)
 	case r.params.has("task") && result.has("task") || result.text("resultType") == "task":
 		return s.startTask(r, rule, result)
 	}
@@ -146,23 +176,6 @@ func (s *session) guard(r *request, srv *server, tool string, args []byte, build
 		return r.refuse(*refusal)
 	}
 	return answer
-}
-
-// judge asks the gate, unless r continues a call that the server sent back for more input: that is
-// one action, to be approved, paid for and counted once.
-func (s *session) judge(r *request, srv *server, tool string, args []byte) *ruling {
-	round := func(state []byte) string {
-		value, _ := action.Decode(args)
-		sum := sha256.Sum256(encode([]any{srv.name, tool, value, unquote(state)}))
-		return string(sum[:])
-	}
-	if r.params.has("inputResponses") || r.params.has("requestState") {
-		if rule := s.rounds.take(round(r.params.get("requestState"))); rule != nil && time.Now().Before(rule.expires) {
-			return rule
-		}
-	}
-	v := s.decide(r.ctx, action.Action{Tool: tool, Server: srv.name, Args: args})
-	return &ruling{Verdict: v, server: srv, round: round}
 }
 
 // abandon settles an action that has no result.
@@ -186,14 +199,15 @@ func (r *request) refuse(v action.Verdict) *message {
 }
 
 // fail answers r when its server could not.
-func (r *request) fail(err error) *message {
+func (s *session) fail(r *request, err error) *message {
 	if stop, stopped := errors.AsType[stopError](err); stopped {
-		return r.refuse(denial(string(stop)))
+		return r.refuse(action.Denial(stop))
 	}
+	why := cmp.Or(unquote(s.mask(quote(err.Error()))), "the MCP server failed") // it may quote the server
 	if r.takesToolResult() {
-		return success(textResult("Lidgate: "+err.Error(), true))
+		return success(textResult("Lidgate: "+why, true))
 	}
-	return failure(codeInternal, "%v", err)
+	return failure(codeInternal, "%s", why)
 }
 
 func refusalError(v action.Verdict) *message {
@@ -241,7 +255,7 @@ const (
 func (s *session) submit(r *request, args []byte) *message {
 	id, evidence, err := parseEvidence(args)
 	if err != nil {
-		return r.refuse(denial(err.Error()))
+		return r.refuse(action.Denial(err))
 	}
 	v, err := s.gateway.Gate.Submit(r.ctx, s.who, id, evidence)
 	if v = s.checked(r.ctx, v, err); !v.Runs() {

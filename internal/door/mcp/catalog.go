@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -26,7 +27,7 @@ type entry struct {
 	public     string // as the client knows it
 	hidden     bool
 	held       bool
-	schema     *schema
+	schema     func() *schema
 }
 
 // catalog is one kind of entry, from all servers.
@@ -43,7 +44,15 @@ func (s *session) gather(r *request, method, key string, qualifies func(*server)
 		if !qualifies(srv) {
 			return &catalog{}
 		}
-		return srv.pages(r, method, key)
+		list := srv.pages(r, method, key)
+		if list.failure == nil && nameKey(key) == "name" {
+			names := make([]string, len(list.entries))
+			for i, e := range list.entries {
+				names[i] = e.name
+			}
+			srv.listed.put(key, names, 0)
+		}
+		return list
 	})
 	all := &catalog{}
 	for i, list := range lists {
@@ -97,11 +106,14 @@ func nameKey(listKey string) string {
 	return "name"
 }
 
-// assignNames gives a name that is not one server's alone the form SERVER__NAME.
-func (c *catalog) assignNames() {
+// assignNames gives a name that is not one server's alone the form SERVER__NAME. A server that is
+// down keeps its names, so that the others' stay as the client knows them.
+func (c *catalog) assignNames(servers []*server, key string) {
 	uses := map[string]int{submitEvidence: 1}
-	for _, e := range c.entries {
-		uses[e.name]++
+	for _, srv := range servers {
+		for _, name := range srv.listed.get(key) {
+			uses[name]++
+		}
 	}
 	c.byName = map[string]*entry{}
 	for _, e := range c.entries {
@@ -135,7 +147,8 @@ func (s *session) loadTools(r *request) (*catalog, error) {
 	var offers []action.Offer
 	offered := map[offerKey]*entry{}
 	for _, e := range c.entries {
-		e.hidden, e.schema = true, readSchema(e.definition.get("inputSchema"))
+		input := e.definition.get("inputSchema")
+		e.hidden, e.schema = true, sync.OnceValue(func() *schema { return readSchema(input) })
 		sum, err := digest(e.definition)
 		if err != nil {
 			e.held = true
@@ -159,22 +172,22 @@ func (s *session) loadTools(r *request) (*catalog, error) {
 	for _, offer := range plan.Held {
 		if e := offered[offerKey{offer.Server, offer.Name}]; e != nil {
 			e.hidden, e.held = true, true
-			s.gateway.warn("%s", e.whyHeld())
+			s.gateway.warn("%v", e.whyHeld())
 		}
 	}
-	c.assignNames()
+	c.assignNames(s.servers, "tools")
 	s.tools.Store(c)
 	return c, nil
 }
 
-func (e *entry) whyHeld() string {
-	return fmt.Sprintf("the tool %q of server %q changed after it was accepted, and is held back until the user runs `lidgate policy trust`",
+func (e *entry) whyHeld() error {
+	return fmt.Errorf("the tool %q of server %q changed after it was accepted, and is held back until the user runs `lidgate policy trust`",
 		action.Clip(e.name, 128), e.server.name)
 }
 
 func (s *session) loadPrompts(r *request) *catalog {
 	c := s.gather(r, "prompts/list", "prompts", func(srv *server) bool { return srv.offers("prompts") && srv.may(getPrompt) })
-	c.assignNames()
+	c.assignNames(s.servers, "prompts")
 	s.prompts.Store(c)
 	return c
 }
@@ -207,8 +220,15 @@ func (s *session) list(r *request) *message {
 		return c.failure
 	}
 	for _, e := range c.entries {
-		if !e.hidden {
-			items = append(items, e.definition.encode())
+		if e.hidden {
+			continue
+		}
+		item := e.definition.encode()
+		if key != "tools" { // a resource's name is often data, such as a message's sender
+			item = s.mask(item)
+		}
+		if item != nil {
+			items = append(items, item)
 		}
 	}
 	if key == "tools" && s.rights.Load().evidence {
@@ -256,7 +276,7 @@ func (s *session) findTool(r *request, name string) (*entry, error) {
 	case slices.ContainsFunc(c.entries, func(e *entry) bool { return action.FoldCase(e.name) == action.FoldCase(name) }):
 		// The rules would not take it for that tool, and yet the server might.
 	case len(s.servers) == 1:
-		return &entry{server: s.servers[0], name: name, schema: &schema{}}, nil
+		return &entry{server: s.servers[0], name: name, schema: func() *schema { return &schema{} }}, nil
 	}
 	return nil, nil
 }

@@ -70,16 +70,20 @@ func (conn *connection) roundTrip(ctx context.Context, c *call) (*message, error
 	if err := conn.link.send(ctx, m, c); err != nil {
 		conn.fail(c, err)
 	}
+	var answer *message
 	select {
-	case answer := <-c.answer:
-		return answer, answer.unreadable
+	case answer = <-c.answer:
 	case <-ctx.Done():
 		conn.giveUp(c, context.Cause(ctx))
+		answer = <-c.answer
 	case <-conn.ctx.Done():
 		conn.fail(c, context.Cause(conn.ctx))
+		answer = <-c.answer
 	}
-	answer := <-c.answer
-	return answer, answer.unreadable
+	if answer.unreadable != nil {
+		return nil, answer.unreadable
+	}
+	return answer, nil
 }
 
 // settle gives a call its one answer, and reports whether this was it.
@@ -100,7 +104,7 @@ func (conn *connection) fail(c *call, err error) bool {
 
 // giveUp fails a call that the server may still be working on.
 func (conn *connection) giveUp(c *call, err error) {
-	if conn.fail(c, err) {
+	if conn.fail(c, err) && c.method != "initialize" { // which may not be cancelled
 		go func() { _ = conn.tell(cancellation(strconv.AppendInt(nil, c.id, 10))) }()
 	}
 }
@@ -177,6 +181,7 @@ func (conn *connection) alive() bool {
 
 // receive takes what a server sends. Over HTTP, carrier is the call on whose stream it came.
 func (conn *connection) receive(f frame, carrier *call) {
+	conn.server.session.pace()
 	for _, m := range f.messages {
 		switch {
 		case m.method == "":
@@ -190,7 +195,9 @@ func (conn *connection) receive(f frame, carrier *call) {
 		case m.isRequest():
 			conn.asked(m, conn.subject(m, carrier))
 		case m.method == "notifications/cancelled":
-			conn.endAsk(m.params.get("requestId"))
+			if id := m.params.get("requestId"); !conn.endAsk(id) {
+				conn.endSubscription(id)
+			}
 		case m.unreadable == nil:
 			conn.server.notified(m, conn.subject(m, carrier))
 		}
@@ -237,7 +244,7 @@ func (conn *connection) asked(m *message, about *call) {
 		if m.unreadable != nil {
 			answer = m.complaint()
 		} else {
-			answer = conn.server.answerAsk(ctx, m, conn.server.notifier(about))
+			answer = conn.server.answerAsk(ctx, m, about)
 		}
 		if conn.endAsk(m.id) {
 			_ = conn.tell(answer.to(m.id)) // a server that is gone wants no answer
@@ -255,4 +262,15 @@ func (conn *connection) endAsk(id []byte) bool {
 		delete(conn.asks, string(id))
 	}
 	return found
+}
+
+// endSubscription ends a subscriptions/listen that the server has cancelled.
+func (conn *connection) endSubscription(id []byte) {
+	number, _ := strconv.ParseInt(string(id), 10, 64)
+	conn.mu.Lock()
+	c := conn.calls[number]
+	conn.mu.Unlock()
+	if c != nil && c.subscription != nil {
+		conn.settle(number, success(nil))
+	}
 }

@@ -1,18 +1,14 @@
 package mcp
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -25,6 +21,8 @@ type endpoint struct {
 	conn   *connection
 	client *http.Client
 	url    string
+	// following starts the session's own stream.
+	following sync.Once
 
 	mu sync.Mutex
 	// header holds the operator's headers, then also the session and revision that initialize settled.
@@ -128,7 +126,7 @@ func (e *endpoint) post(m *message) error {
 		return err
 	}
 	if m.method == "notifications/initialized" {
-		go e.follow(e.conn.ctx, &events{retry: time.Second}, nil)
+		e.following.Do(func() { go e.follow(e.conn.ctx, &events{retry: time.Second}, nil) })
 	}
 	return resp.Body.Close()
 }
@@ -190,60 +188,16 @@ func (e *endpoint) follow(ctx context.Context, stream *events, c *call) {
 			header.Set("Last-Event-ID", stream.lastID)
 		}
 		resp, err := e.do(ctx, http.MethodGet, header, nil)
-		if err != nil {
+		if err != nil && c != nil {
 			return
+		} else if err != nil { // the session outlasts a broken network
+			stream.retry = max(stream.retry, time.Second)
+			continue
 		}
 		if isEventStream(resp) {
 			stream.read(resp.Body, func(f frame) { e.receive(f, c) })
 		}
 		if _ = resp.Body.Close(); !isEventStream(resp) {
-			return
-		}
-	}
-}
-
-const eventStream = "text/event-stream"
-
-func isEventStream(resp *http.Response) bool {
-	return resp.StatusCode == http.StatusOK && strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), eventStream)
-}
-
-// events reads server-sent events, and keeps what is needed to resume them.
-type events struct {
-	lastID string
-	retry  time.Duration
-}
-
-func (s *events) read(body io.Reader, each func(frame)) {
-	r := bufio.NewReader(body)
-	var data frameBuffer
-	for {
-		start, err := r.ReadSlice('\n')
-		long := errors.Is(err, bufio.ErrBufferFull)
-		if err != nil && !long {
-			return
-		}
-		field, value, _ := bytes.Cut(start, []byte(":"))
-		rest := new(frameBuffer)
-		switch text := string(bytes.TrimSpace(value)); string(bytes.TrimRight(field, "\r\n")) {
-		case "data":
-			rest = &data
-			_, _ = data.Write(value)
-		case "id":
-			s.lastID = text
-		case "retry":
-			if ms, err := strconv.ParseUint(text, 10, 31); err == nil {
-				s.retry = time.Duration(max(ms, 10)) * time.Millisecond
-			}
-		case "":
-			if start[0] != ':' { // a blank line, not a comment
-				if !data.empty() {
-					each(data.frame())
-				}
-				data = frameBuffer{}
-			}
-		}
-		if long && rest.addLine(r) != nil {
 			return
 		}
 	}

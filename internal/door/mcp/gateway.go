@@ -180,7 +180,5 @@ func (s *session) policyChanged() {
 		s.gateway.warn("reading the new policy: %v", err)
 	}
 	s.tools.Store(nil)
-	s.rounds.clear()
-	s.inputs.clear()
 	s.announceTools()
 }

@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"mime"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/door/api"
 )
 
 // The limits on sessions over HTTP. Each may hold a process for every server.
@@ -69,9 +71,15 @@ func (h *Handler) Close() {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if origin := r.Header.Get("Origin"); origin != "" && !isLoopback(origin) && !slices.Contains(h.gateway.Origins, origin) {
-		reject(w, http.StatusForbidden, "pages from %q may not call this gateway", action.Clip(origin, 200))
-		return
+	if origin := r.Header.Get("Origin"); origin != "" {
+		if !isLoopback(origin) && !slices.Contains(h.gateway.Origins, origin) {
+			reject(w, http.StatusForbidden, "pages from %q may not call this gateway", action.Clip(origin, 200))
+			return
+		}
+		if allowPage(w, r); r.Method == http.MethodOptions { // a browser's preflight, which has no token
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
 	}
 	who, err := h.authenticate(r)
 	if err != nil {
@@ -89,6 +97,16 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		h.getOrDelete(w, r, key)
 	}
+}
+
+// allowPage lets a browser make the request and read its answer. It sends no cookie with it.
+func allowPage(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))
+	header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+	header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+	header.Set("Access-Control-Expose-Headers", headerSession)
+	header.Add("Vary", "Origin")
 }
 
 func isLoopback(origin string) bool {
@@ -140,7 +158,11 @@ func (h *Handler) post(w http.ResponseWriter, r *http.Request, who action.Identi
 	}
 	f, err := readBody(r.Body)
 	if err != nil {
-		reject(w, http.StatusBadRequest, "reading the request: %v", err)
+		status := http.StatusBadRequest
+		if refused, ok := errors.AsType[*api.Error](err); ok {
+			status = refused.Status
+		}
+		reject(w, status, "reading the request: %v", err)
 		return
 	}
 	first := f.messages[0]
@@ -217,7 +239,10 @@ func (h *Handler) done(s *httpSession) {
 }
 
 func (h *Handler) open(who action.Identity, key sessionKey, names []string) (*httpSession, error) {
-	s := &httpSession{outbox: make(chan *message, 256)}
+	s := &httpSession{}
+	if key.id != "" { // no other session has a GET stream
+		s.outbox = make(chan *message, 256)
+	}
 	var err error
 	s.session, err = h.gateway.open(h.ctx, who, names, func(m *message) {
 		select {

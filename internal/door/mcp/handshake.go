@@ -13,6 +13,7 @@ const (
 	metaClient       = "io.modelcontextprotocol/clientInfo"
 	metaServer       = "io.modelcontextprotocol/serverInfo"
 	metaSubscription = "io.modelcontextprotocol/subscriptionId"
+	metaTask         = "io.modelcontextprotocol/related-task" // of 2025-11-25
 )
 
 // stateless is the first revision with no handshake and no sessions.
@@ -73,8 +74,11 @@ func (srv *server) serverCapabilities(declared object) object {
 }
 
 func (s *session) initialize(r *request) *message {
+	params := r.params.only("protocolVersion", "clientInfo")
+	if latest := revisions[1]; params.text("protocolVersion") > latest {
+		params = params.with("protocolVersion", quote(latest))
+	}
 	answers := each(s.servers, func(srv *server) *message {
-		params := r.params.only("protocolVersion", "clientInfo")
 		return srv.initialize(r.ctx, params.with("capabilities", srv.clientCapabilities(r.params.child("capabilities"))))
 	})
 	answer := s.introduce(answers)
@@ -140,14 +144,14 @@ func (s *session) introduce(answers []*message) *message {
 		declared := a.result.child("capabilities")
 		srv.capabilities.Store(&declared)
 		capabilities = union(capabilities, srv.serverCapabilities(declared))
-		if own := a.result.text("instructions"); own != "" {
+		if own := unquote(s.mask(a.result.get("instructions"))); own != "" {
 			instructions += "\n\nThe server " + srv.name + " says:\n" + own
 		}
 	}
 	if first.failed() {
 		return first
 	}
-	return success(first.result.with("capabilities", capabilities.encode()).
+	return success(first.result.only("protocolVersion", "serverInfo", "_meta").with("capabilities", capabilities.encode()).
 		with("instructions", quote(strings.TrimSpace(instructions))))
 }
 

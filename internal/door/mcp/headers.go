@@ -3,13 +3,11 @@ package mcp
 import (
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -86,10 +84,11 @@ func (r *request) compareHeaders(want http.Header) *message {
 	return nil
 }
 
+// sameHeader reports whether the header a says what b does.
 func sameHeader(a, b string) bool {
 	a, okA := decodeHeader(a)
 	b, okB := decodeHeader(b)
-	return okA && okB && a == b
+	return okA && okB && (a == b || integer(a) == b)
 }
 
 const base64Start, base64End = "=?base64?", "?="
@@ -117,54 +116,6 @@ func inBase64(value string) (string, bool) {
 	return digits, starts && ends
 }
 
-// schema is what the gateway needs of a tool's input schema.
-type schema struct {
-	// spellings maps each argument's folded name to the ways that the tool spells it.
-	spellings map[string][]string
-	// mirrored maps a header to the path of the argument that it mirrors.
-	mirrored map[string][]string
-}
-
-func readSchema(text []byte) *schema {
-	s := &schema{spellings: map[string][]string{}, mirrored: map[string][]string{}}
-	root, _ := parseObject(text)
-	s.addProperties(root, nil)
-	return s
-}
-
-func (s *schema) addProperties(parent object, path []string) {
-	var properties map[string]json.RawMessage
-	_ = json.Unmarshal(parent.get("properties"), &properties) // a schema need have none
-	for name, text := range properties {
-		if path == nil {
-			folded := action.FoldCase(name)
-			s.spellings[folded] = append(s.spellings[folded], name)
-		}
-		property, _ := parseObject(text)
-		below := append(slices.Clip(path), name)
-		if header := property.text("x-mcp-header"); httpguts.ValidHeaderFieldName(header) {
-			s.mirrored[http.CanonicalHeaderKey(headerParam+header)] = below
-		}
-		s.addProperties(property, below)
-	}
-}
-
-// checkSpelling refuses an argument that differs from one of the tool's only in letter case. A rule
-// would not see it, and many servers would.
-func (s *schema) checkSpelling(args []byte) (err error) {
-	isName := false
-	return split(args, '{', func(value []byte) error {
-		if isName = !isName; !isName {
-			return nil
-		}
-		name := unquote(value)
-		if known := s.spellings[action.FoldCase(name)]; known != nil && !slices.Contains(known, name) {
-			return fmt.Errorf("the tool spells the argument %q as %q", name, known[0])
-		}
-		return nil
-	})
-}
-
 // headers returns the headers that mirror args.
 func (s *schema) headers(args []byte) http.Header {
 	if len(s.mirrored) == 0 {
@@ -175,14 +126,24 @@ func (s *schema) headers(args []byte) http.Header {
 	for name, path := range s.mirrored {
 		value := root
 		for _, step := range path {
-			parent, _ := value.(map[string]any)
-			value = parent[step]
+			value = field(value, step)
+		}
+		if number, ok := value.(json.Number); ok {
+			value = integer(string(number))
 		}
 		if text, ok := scalarText(value); ok {
 			header.Set(name, encodeHeader(text))
 		}
 	}
 	return header
+}
+
+// integer writes a whole number, such as 42.0 or 1e3, in plain digits. Other text stays as it is.
+func integer(text string) string {
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n == math.Trunc(n) && math.Abs(n) < 1<<53 {
+		return strconv.FormatInt(int64(n), 10)
+	}
+	return text
 }
 
 func scalarText(value any) (string, bool) {

@@ -3,32 +3,41 @@ package mcp
 import (
 	"slices"
 	"sync"
+
+	"github.com/lidgate/lidgate/internal/action"
 )
 
-// maxRemembered bounds each memory of a session.
-const maxRemembered = 1024
+// The bounds of each memory of a session.
+const (
+	maxRemembered      = 1024
+	maxRememberedBytes = action.MaxMessage
+)
 
 // memory is a map that forgets its oldest entries.
 type memory[V any] struct {
 	mu     sync.Mutex
 	values map[string]V
-	order  []string
+	order  []remembered
+	bytes  int
 }
 
-func (m *memory[V]) put(key string, value V) {
+type remembered struct {
+	key   string
+	bytes int
+}
+
+// put stores a value that holds about so many bytes.
+func (m *memory[V]) put(key string, value V, bytes int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.values == nil {
+	if m.forget(key); m.values == nil {
 		m.values = map[string]V{}
 	}
-	if _, known := m.values[key]; !known {
-		m.order = append(m.order, key)
+	bytes += len(key)
+	for len(m.order) > 0 && (len(m.order) >= maxRemembered || m.bytes+bytes > maxRememberedBytes) {
+		m.forget(m.order[0].key)
 	}
-	m.values[key] = value
-	if len(m.order) > maxRemembered {
-		delete(m.values, m.order[0])
-		m.order = m.order[1:]
-	}
+	m.values[key], m.order, m.bytes = value, append(m.order, remembered{key, bytes}), m.bytes+bytes
 }
 
 func (m *memory[V]) get(key string) V {
@@ -41,16 +50,14 @@ func (m *memory[V]) get(key string) V {
 func (m *memory[V]) take(key string) V {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	value, found := m.values[key]
-	if found {
-		delete(m.values, key)
-		m.order = slices.DeleteFunc(m.order, func(k string) bool { return k == key })
-	}
-	return value
+	defer m.forget(key)
+	return m.values[key]
 }
 
-func (m *memory[V]) clear() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.values, m.order = nil, nil
+func (m *memory[V]) forget(key string) {
+	if i := slices.IndexFunc(m.order, func(r remembered) bool { return r.key == key }); i >= 0 {
+		m.bytes -= m.order[i].bytes
+		m.order = slices.Delete(m.order, i, i+1)
+		delete(m.values, key)
+	}
 }

@@ -75,8 +75,8 @@ func FuzzEvents(f *testing.F) {
 	f.Add(strings.Repeat("long", 5000), strings.Repeat("data: {}", 1000), false)
 	f.Fuzz(func(t *testing.T, text, comment string, crlf bool) {
 		text, comment = strings.ToValidUTF8(text, ""), strings.NewReplacer("\n", "", "\r", "").Replace(comment)
-		body := "id: 1\ndata:\n\nevent: message\ndata: {\"jsonrpc\":\"2.0\",\n:" + comment +
-			"\ndata:\"method\":\"m\",\"params\":{\"t\":" + string(quote(text)) + "}}\nid: 2\n\n"
+		body := "\uFEFFevent: ping\ndata: now\n\nid: 1\ndata:\n\nevent: message\ndata: {\"jsonrpc\":\"2.0\",\n:" + comment +
+			"\ndata:\"method\":\"m\",\"params\":{\"t\":" + string(quote(text)) + "}}\nid: 2\n\nid: 3\ndata: {\"broken off\n"
 		if crlf {
 			body = strings.ReplaceAll(body, "\n", "\r\n")
 		}
@@ -87,6 +87,18 @@ func FuzzEvents(f *testing.F) {
 			t.Fatalf("got %q and the id %q", got, stream.lastID)
 		}
 	})
+}
+
+func TestNumbersInHeaders(t *testing.T) {
+	s := readSchema([]byte(`{"properties":{"n":{"x-mcp-header":"N"}}}`))
+	for number, want := range map[string]string{"42": "42", "42.0": "42", "1e3": "1000", `"007"`: "007", "9007199254740993": "9007199254740993"} {
+		if got := s.headers([]byte(`{"n":` + number + `}`)).Get("Mcp-Param-N"); got != want {
+			t.Errorf("%s became %s", number, got)
+		}
+	}
+	if !sameHeader("42.0", "42") || sameHeader("42.5", "42") {
+		t.Error("numbers are not compared by value")
+	}
 }
 
 func FuzzHeader(f *testing.F) {

@@ -161,12 +161,17 @@ func (o object) only(names ...string) (kept object) {
 	return kept
 }
 
-func (o object) encode() []byte {
-	size := 3 // the braces, and room for the end of a line
+// size is about the length of o's text.
+func (o object) size() int {
+	size := 2
 	for _, m := range o {
 		size += len(m.name) + len(m.value) + 4
 	}
-	out := append(make([]byte, 0, size), '{')
+	return size
+}
+
+func (o object) encode() []byte {
+	out := append(make([]byte, 0, o.size()+1), '{') // with room for the end of a line
 	for i, m := range o {
 		if i > 0 {
 			out = append(out, ',')

@@ -6,7 +6,9 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,13 +19,16 @@ import (
 func (s *session) finish(ctx context.Context, result action.Result) action.Verdict {
 	v, err := s.gateway.Gate.Finish(ctx, s.who, result)
 	if v = s.checked(ctx, v, err); v.Runs() && len(v.Parts) != len(result.Parts) {
-		return denial("the gate did not return every part of the result")
+		return action.Denial(errors.New("the gate did not return every part of the result"))
 	}
 	return v
 }
 
 // mask returns a value that belongs to no action as the model may see it, or nil.
 func (s *session) mask(value []byte) []byte {
+	if value == nil {
+		return nil
+	}
 	if v := s.finish(s.ctx, action.Result{Parts: []json.RawMessage{wellFormed(value)}}); v.Runs() {
 		return v.Parts[0]
 	}
@@ -73,6 +78,18 @@ func (s *session) release(ctx context.Context, rule *ruling, method string, answ
 	return warn(method, answer, cmp.Or(v.Warning, rule.Warning)), nil
 }
 
+// releaseError is release for the error, if it is one, that answers a request with no verdict.
+func (srv *server) releaseError(ctx context.Context, answer *message) *message {
+	if !answer.failed() {
+		return answer
+	}
+	answer, refusal := srv.session.release(ctx, &ruling{Verdict: action.Verdict{Finish: true}, server: srv}, "", answer)
+	if refusal != nil {
+		return refusalError(*refusal)
+	}
+	return answer
+}
+
 // warn adds the gate's warning where a model will read it. It goes last, since programs take the
 // first block for the result.
 func warn(method string, answer *message, warning string) *message {
@@ -118,6 +135,9 @@ func (w walk) answer(m *message) *message {
 // members walks a result or anything nested in it that the protocol defines.
 func (w walk) members(o object) (out object) {
 	for _, m := range o {
+		if strings.EqualFold(m.name, "inputRequests") {
+			continue // they are judged only where the protocol has them
+		}
 		if m.name == "content" && o.has("action") { // a filled form, whose keys are the user's data
 			out = append(out, member{m.name, w.visit(m.value)})
 		} else if value := w.member(m); value != nil {
@@ -145,7 +165,7 @@ func (w walk) member(m member) []byte {
 		}
 	case "_meta":
 		if meta, err := parseObject(m.value); err == nil && w.textOnly {
-			return meta.only("io.modelcontextprotocol/related-task").encode()
+			return meta.only(metaTask).encode()
 		}
 	}
 	if w.textOnly {

@@ -25,6 +25,7 @@ type server struct {
 	capabilities atomic.Pointer[object]
 	cut          atomic.Bool // some result of this server's was cut to fields
 	current      atomic.Pointer[connection]
+	listed       memory[[]string] // the names in its latest list of tools, and of prompts
 
 	starting sync.Mutex
 	greeting object // the params of initialize, to repeat on a new connection
@@ -93,13 +94,13 @@ func (srv *server) relay(r *request, params object) *message {
 	return srv.exchange(r.ctx, &call{method: r.method, params: srv.withMeta(params, r.meta), from: r})
 }
 
-// exchange is call with any failure as a JSON-RPC error.
+// exchange is call for a request that needs no verdict, with any failure as a JSON-RPC error.
 func (srv *server) exchange(ctx context.Context, c *call) *message {
 	answer, err := srv.call(ctx, c)
 	if err != nil {
-		return failure(codeInternal, "%v", err)
+		answer = failure(codeInternal, "%v", err)
 	}
-	return answer
+	return srv.releaseError(ctx, answer)
 }
 
 // errForgotten means that an HTTP server no longer knows our session, so it ran nothing.
@@ -153,8 +154,8 @@ func (srv *server) connect(ctx context.Context) (*connection, error) {
 			conn.end(err)
 			return nil, err
 		}
-		srv.session.tools.Store(nil)
 	}
+	srv.session.tools.Store(nil)
 	srv.current.Store(conn)
 	return conn, nil
 }
@@ -191,9 +192,9 @@ func (srv *server) initialize(ctx context.Context, params object) *message {
 	if err == nil {
 		srv.current.Store(conn)
 	} else if answer == nil {
-		return failure(codeInternal, "%v", srv.blame(err))
+		answer = failure(codeInternal, "%v", srv.blame(err))
 	}
-	return answer
+	return srv.releaseError(ctx, answer)
 }
 
 // tell sends a notification, if srv is up.

@@ -12,8 +12,11 @@ import (
 	"github.com/lidgate/lidgate/internal/action"
 )
 
-// maxInFlight bounds the requests that one client has unanswered, held ones included.
-const maxInFlight = 4096
+// The bounds on the requests that one client has unanswered, held ones included.
+const (
+	maxInFlight      = 4096
+	maxInFlightBytes = 4 * action.MaxMessage
+)
 
 // session joins one client to its servers.
 type session struct {
@@ -21,8 +24,10 @@ type session struct {
 	who     action.Identity
 	servers []*server
 	notify  func(*message)
-	ctx     context.Context
-	stop    context.CancelCauseFunc
+	// pace waits while the client is not reading, so that its answers do not pile up.
+	pace func()
+	ctx  context.Context
+	stop context.CancelCauseFunc
 	// running counts the requests and the server processes that close must wait for.
 	running sync.WaitGroup
 
@@ -33,20 +38,21 @@ type session struct {
 	resources   atomic.Pointer[catalog]
 	listing     sync.Mutex // held while a call waits for the list of tools
 
-	rounds memory[*ruling] // calls that a server has sent back for more input
-	inputs memory[*input]  // what those servers asked for
+	rounds memory[*atomic.Pointer[ruling]] // calls that a server has sent back for more input; the first retry takes the ruling
+	inputs memory[*input]                  // what those servers asked for
 	tasks  memory[*task]
 
 	mu       sync.Mutex
 	closed   bool
 	requests map[*request]struct{}
+	bytes    int                      // of the requests
 	asks     map[string]chan *message // the servers' requests that the client has yet to answer
 	lastAsk  int
 }
 
 func newSession(ctx context.Context, g *Gateway, who action.Identity, notify func(*message)) *session {
 	s := &session{
-		gateway: g, who: who, notify: notify,
+		gateway: g, who: who, notify: notify, pace: func() {},
 		requests: map[*request]struct{}{}, asks: map[string]chan *message{},
 	}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
@@ -165,9 +171,10 @@ func (s *session) begin(m *message, from *client) (*request, *message) {
 	if s.closed {
 		return nil, failure(codeInternal, "%v", errClosed)
 	}
-	if len(s.requests) >= maxInFlight {
-		return nil, failure(codeInternal, "more than %d requests are waiting for answers", maxInFlight)
+	if len(s.requests) >= maxInFlight || s.bytes+m.params.size() > maxInFlightBytes {
+		return nil, failure(codeInternal, "more than %d requests, or %d MiB of them, are waiting for answers", maxInFlight, maxInFlightBytes>>20)
 	}
+	s.bytes += m.params.size()
 	r := &request{message: m, from: from, meta: meta, version: meta.text(metaVersion)}
 	r.ctx, r.cancel = context.WithCancelCause(from.ctx)
 	s.requests[r] = struct{}{}
@@ -184,6 +191,7 @@ func (s *session) run(r *request) *message {
 	}
 	s.mu.Lock()
 	delete(s.requests, r)
+	s.bytes -= r.params.size()
 	s.mu.Unlock()
 	r.cancel(nil)
 	if errors.Is(context.Cause(r.ctx), errCancelled) {
@@ -281,13 +289,9 @@ func (s *session) checked(ctx context.Context, v action.Verdict, err error) acti
 		return v
 	}
 	if ctx.Err() != nil {
-		return denial(context.Cause(ctx).Error())
+		return action.Denial(context.Cause(ctx))
 	}
 	s.gateway.warn("%v", err)
 	v.Verdict, v.Reason = action.Deny, cmp.Or(v.Reason, "the gate failed")
 	return v
-}
-
-func denial(reason string) action.Verdict {
-	return action.Verdict{Verdict: action.Deny, Reason: reason}
 }

@@ -40,14 +40,18 @@ type stream struct {
 
 func (st *stream) notify(m *message) { st.write(m.encode()) }
 
+// write waits its turn, and then writes data, if any, as a line.
 func (st *stream) write(data []byte) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	_, _ = st.out.Write(append(data, '\n')) // a client that has gone also ends the input
+	if data != nil {
+		_, _ = st.out.Write(append(data, '\n')) // a client that has gone also ends the input
+	}
 }
 
 func (st *stream) serve(ctx context.Context, s *session, in io.Reader) error {
 	defer s.close()
+	s.pace = func() { st.write(nil) }
 	done := make(chan error, 1)
 	go func() { done <- st.read(s, in) }()
 	select {
@@ -60,7 +64,8 @@ func (st *stream) serve(ctx context.Context, s *session, in io.Reader) error {
 
 func (st *stream) read(s *session, in io.Reader) error {
 	from := &client{ctx: s.ctx, notify: st.notify}
-	working := &workers{idle: make(chan func())}
+	// Past the requests in flight, only answers that the client does not read can take up the room.
+	working := &workers{idle: make(chan func()), room: make(chan struct{}, 2*maxInFlight)}
 	err := readLines(in, func(f frame) {
 		work := s.accept(f, from)
 		if work == nil {
@@ -88,6 +93,7 @@ func (st *stream) read(s *session, in io.Reader) error {
 // the gate's depth takes about as long as the verdict.
 type workers struct {
 	idle    chan func()
+	room    chan struct{} // holds a token for each goroutine
 	hasIdle atomic.Bool
 	group   sync.WaitGroup
 }
@@ -96,7 +102,9 @@ func (w *workers) run(job func()) {
 	select {
 	case w.idle <- job:
 	default:
+		w.room <- struct{}{}
 		w.group.Go(func() {
+			defer func() { <-w.room }()
 			for job != nil {
 				if job(); w.hasIdle.Swap(true) {
 					return

@@ -2,7 +2,7 @@ package mcp
 
 import (
 	"context"
-	"sync"
+	"errors"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -11,16 +11,10 @@ import (
 type task struct {
 	id, method string
 	rule       *ruling
-
-	// The result is released once, however often it is fetched.
-	once    sync.Once
-	outcome *message
-	refusal *action.Verdict
 }
 
 func (t *task) release(ctx context.Context, answer *message) (*message, *action.Verdict) {
-	t.once.Do(func() { t.outcome, t.refusal = t.rule.server.session.release(ctx, t.rule, t.method, answer) })
-	return t.outcome, t.refusal
+	return t.rule.server.session.release(ctx, t.rule, t.method, answer)
 }
 
 func (s *session) startTask(r *request, rule *ruling, result object) *message {
@@ -31,9 +25,10 @@ func (s *session) startTask(r *request, rule *ruling, result object) *message {
 	t := &task{id: status.text("taskId"), method: r.method, rule: rule}
 	if other := s.tasks.get(t.id); t.id == "" || other != nil && other.rule.server != rule.server {
 		s.abandon(rule)
-		return r.refuse(denial("the server's task has no id, or the id of another server's task"))
+		return r.refuse(action.Denial(errors.New("the server's task has no id, or the id of another server's task")))
 	}
-	s.tasks.put(t.id, t)
+	rule.Args, rule.Touches = nil, action.Touches{}
+	s.tasks.put(t.id, t, 0)
 	status, refusal := t.status(r.ctx, status)
 	switch {
 	case refusal != nil:
@@ -50,7 +45,7 @@ func (t *task) status(ctx context.Context, state object) (object, *action.Verdic
 	srv := t.rule.server
 	out := state.only("taskId", "status", "createdAt", "lastUpdatedAt", "ttl", "ttlMs", "pollInterval", "pollIntervalMs")
 	out = append(out, srv.remark(state, "statusMessage")...)
-	requests, refusal := srv.judgeInputs(ctx, t.id, state)
+	requests, refusal := srv.judgeInputs(ctx, t.id, state, true)
 	if refusal != nil || !state.has("result") && !state.has("error") {
 		return append(out, requests...), refusal
 	}
@@ -86,7 +81,7 @@ func (s *session) useTask(r *request) *message {
 	answer, err := srv.call(r.ctx, &call{method: r.method, params: params, from: r, patient: r.method == "tasks/result"})
 	switch {
 	case err != nil:
-		return r.fail(err)
+		return s.fail(r, err)
 	case r.method == "tasks/result":
 		answer, refusal = t.release(r.ctx, answer)
 	case answer.failed():
