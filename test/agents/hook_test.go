@@ -221,3 +221,18 @@ func TestFailuresBlock(t *testing.T) {
 	result := object{"hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_response": object{"stdout": "private", "interrupted": false}}
 	p.expect(`"updatedToolOutput":\{"interrupted":false,"stdout":"\[withheld\]"\}`, result, "claude", "--policy", "broken.yaml")
 }
+
+// JavaScript cuts long output in the middle of a character, and a tool's JSON has whatever keys it likes.
+func TestAResultThatIsNotStrictJSONIsStillMasked(t *testing.T) {
+	p := newProject(t, map[string]string{"p.yaml": "extends: [claude]\noutput: {mask: [email]}\n"})
+	for _, odd := range []string{`"cut":"\ud83d"`, `"ID":1,"id":2`} {
+		fields := json.RawMessage(`{"stdout":"to kim@example.com",` + odd + `}`)
+		event := bash("ls")
+		event["hook_event_name"], event["tool_response"] = "PostToolUse", fields
+		p.expect(`"updatedToolOutput".*"to [^"]*\*`, event, "claude", "--policy", "p.yaml")
+		call := text(object{"hook_event_name": "PreToolUse", "tool_name": "mcp__a__b", "tool_input": fields})
+		if out, err := p.command(call, "hook", "claude", "--policy", "p.yaml").CombinedOutput(); err == nil {
+			t.Errorf("such a call was judged: %s", out)
+		}
+	}
+}

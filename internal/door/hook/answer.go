@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -105,13 +106,17 @@ func (e *Event) rewritten(judged map[string]any, v *action.Verdict) (map[string]
 
 func (d *Door) after(ctx context.Context, e *Event) (reply, error) {
 	call := action.Action{Tool: e.tool, Args: encode(e.withDerived(e.args)), Dir: e.dir}
-	v, err := d.Gate.Finish(ctx, d.Who, action.Result{Of: &call, Result: encode(e.result), Failed: e.stage == failed})
+	result := encode(e.result)
+	v, err := d.Gate.Finish(ctx, d.Who, action.Result{Of: &call, Result: result, Failed: e.stage == failed})
 	if err != nil || !v.Runs() {
 		return refusal(&v), err
 	}
 	r := reply{verdict: action.Allow, warning: v.Warning}
-	released, err := action.Decode(v.Result)
-	if err == nil && !reflect.DeepEqual(released, e.result) {
+	if bytes.Equal(v.Result, result) {
+		return r, nil
+	}
+	var released any
+	if err = decodeLeniently(v.Result, &released); err == nil && !reflect.DeepEqual(released, e.result) {
 		if r.result = released; released == nil {
 			r.result = ""
 		}

@@ -3,12 +3,14 @@
 package hook
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -54,7 +56,7 @@ func read(agent string, r io.Reader) (*Event, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the event: %w", err)
 	}
-	fields, err := action.DecodeObject(withoutBOM(data))
+	fields, err := decodeEvent(withoutBOM(data))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the event: %w", err)
 	}
@@ -75,18 +77,40 @@ func read(agent string, r io.Reader) (*Event, error) {
 	if p.folderVariable != "" {
 		e.Workspace = cmp.Or(os.Getenv(p.folderVariable), e.dir)
 	}
-	for _, event := range p.events {
-		if event.name == e.name {
-			e.stage = event.stage
-		}
-	}
-	if e.stage == failed {
+	if e.stage = p.stageOf(e.name); e.stage == failed {
 		e.result, e.fixed = cmp.Or(f.text("error"), f.text("error_message")), true
 	}
 	if p.adapt != nil {
 		p.adapt(e, f)
 	}
 	return e, e.complete(f["tool_input"])
+}
+
+// decodeEvent is strict about a call. Refusing to read a result would let it reach the model unmasked,
+// so an event that has one may hold half a surrogate, or keys that differ only in case.
+func decodeEvent(data []byte) (map[string]any, error) {
+	fields, err := action.DecodeObject(data)
+	if err == nil || len(data) > action.MaxMessage {
+		return fields, err
+	}
+	var head struct {
+		Name string `json:"hook_event_name"`
+	}
+	_ = json.Unmarshal(data, &head) // then it has no name
+	if !slices.ContainsFunc(Agents(), func(agent string) bool {
+		p, _ := protocolOf(agent)
+		return p.stageOf(head.Name) >= after
+	}) {
+		return nil, err
+	}
+	err = decodeLeniently(data, &fields)
+	return fields, err
+}
+
+func decodeLeniently(data []byte, into any) error {
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.UseNumber()
+	return dec.Decode(into)
 }
 
 func (e *Event) complete(input any) (err error) {
@@ -123,7 +147,7 @@ func (o object) text(key string) string {
 	return s
 }
 
-func withoutBOM(data []byte) []byte { return []byte(strings.TrimPrefix(string(data), "\uFEFF")) }
+func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\uFEFF")) }
 
 // encode is for values that came from JSON, which cannot fail.
 func encode(v any) json.RawMessage {

@@ -38,6 +38,15 @@ type event struct {
 	stage stage
 }
 
+func (p *protocol) stageOf(name string) stage {
+	for _, event := range p.events {
+		if event.name == name {
+			return event.stage
+		}
+	}
+	return other
+}
+
 // Agents lists the agents whose hooks can be answered.
 func Agents() []string { return []string{"claude", "codex", "gemini", "cursor"} }
 
