@@ -2,6 +2,7 @@ package lidgate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -26,7 +28,7 @@ const CallerHeader = api.CallerHeader
 //
 // session says whose request it is. If the request has a Lidgate-Caller, the session acts for that
 // caller too. A refusal is 401, 403, or 429 with Retry-After, with the verdict as the body. Where
-// the policy masks or labels the response, it is buffered.
+// the policy masks output, the response is buffered.
 func Handler(origin string, session func(*http.Request) (*Session, error), next http.Handler) (http.Handler, error) {
 	base, err := action.ParseURL(origin)
 	if err != nil {
@@ -85,7 +87,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r.Header.Del("Content-Encoding")
 		setBody(r, v.Route.Body)
 	}
-	if !v.Finish {
+	if !v.Finish && (v.Route == nil || !v.Route.Masks) {
 		h.next.ServeHTTP(w, r)
 		return
 	}
@@ -173,10 +175,11 @@ func (h *heldResponse) Write(data []byte) (int, error) {
 func (h *heldResponse) release(ctx context.Context, w http.ResponseWriter, s *Session, v Verdict) {
 	result := action.Result{ID: v.ID, Failed: h.status >= http.StatusBadRequest}
 	isText := utf8.Valid(h.body)
+	kind := cmp.Or(h.header.Get("Content-Type"), http.DetectContentType(h.body))
 	if isText {
 		result.Result = quote(string(h.body)) // the gate finds the JSON in text
-	} else if v.TextOnly || h.header.Get("Content-Encoding") != "" {
-		h.err = errors.New("the response is not text, so it cannot be checked")
+	} else if h.header.Get("Content-Encoding") != "" || strings.HasPrefix(kind, "text/") || strings.Contains(kind, "json") {
+		h.err = errors.New("the response is compressed, or is text that is not UTF-8, so it cannot be masked")
 	}
 	released := s.finish(ctx, result)
 	if h.err != nil {

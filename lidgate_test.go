@@ -160,8 +160,22 @@ func TestHandler(t *testing.T) {
 			r.Header.Set("Content-Type", "application/json")
 			r.Header.Set(lidgate.CallerHeader, c.caller)
 			guarded.ServeHTTP(w, r)
-			if body := w.Body.String(); w.Code != c.status || !strings.Contains(body, c.says) {
+			if body := w.Body.String(); w.Code != c.status || !strings.Contains(body, c.says) || strings.Contains(body, "kim@") {
 				t.Errorf("%s %.20s: got %d %s, want %d and %s", c.request, c.body, w.Code, body, c.status, c.says)
+			}
+		}
+	})
+}
+
+func TestHandlerWithholdsTextThatItCannotMask(t *testing.T) {
+	bothWays(t, "billing", func(t *testing.T, s *lidgate.Session) {
+		for body, status := range map[string]int{"Zo\xeb,kim@example.com": 403, "\x89PNG\r\n\x1a\n\x00": 200} {
+			guarded := must(lidgate.Handler("https://billing.example.com", func(*http.Request) (*lidgate.Session, error) { return s, nil },
+				http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, body) })))
+			w := httptest.NewRecorder()
+			guarded.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/invoices/7", nil))
+			if w.Code != status || (w.Body.String() == body) != (status == 200) {
+				t.Errorf("%q: got %d %q", body, w.Code, w.Body)
 			}
 		}
 	})

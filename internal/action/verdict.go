@@ -85,7 +85,7 @@ type Needs struct {
 	Links []string `json:"links,omitempty"`
 }
 
-// Route is the part of a verdict that only the egress proxy reads.
+// Route is the part of a verdict that only a door for HTTP reads.
 type Route struct {
 	// Inspect says that a connection must speak HTTP, and that each request is an action.
 	Inspect bool `json:"inspect,omitempty"`
@@ -97,6 +97,8 @@ type Route struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// Meter names the model API whose usage the proxy must report to Finish.
 	Meter string `json:"meter,omitempty"`
+	// Masks says that the policy masks output, for a door that guards the service which answers.
+	Masks bool `json:"masks,omitempty"`
 	// Body, when set, is sent unencoded in place of the request's body.
 	Body []byte `json:"body,omitempty"`
 	// Upstream, when set, is the base URL that gets the request in place of its own host.

@@ -64,7 +64,7 @@ func (d *decision) judgeConnection(s *seat) error {
 
 func (d *decision) routeRequest(s *seat) {
 	route := d.route()
-	route.Named = route.Named && s.Reach(&d.main).Named
+	route.Named, route.Masks = route.Named && s.Reach(&d.main).Named, d.rules.masker != nil
 	route.Secrets = slices.DeleteFunc(
 		d.rules.SecretsFor(func(e *policy.Endpoint) bool { return e.Matches(d.main.Method, &d.main.URL) }),
 		func(name string) bool { return name == policy.SSHAgent })
