@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -75,7 +76,7 @@ func BenchmarkNetwork(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s := newScene(b, c.traffic)
-			direct, inside := s.start(), s.lidgate(c.policy)
+			direct, inside := s.start(nil), s.lidgate(c.policy)
 			before := inside.cpu()
 			for b.Loop() {
 				direct.round()
@@ -93,32 +94,43 @@ func BenchmarkNetwork(b *testing.B) {
 type scene struct {
 	*lidtest.Host
 	traffic
-	b    *testing.B
-	site string
+	b        *testing.B
+	site     string
+	policies int
 }
 
 func newScene(b *testing.B, t traffic) *scene {
-	s := &scene{lidtest.NewHost(b), t, b, fmt.Sprint("localhost:", lidtest.Site(b, http.HandlerFunc(networkSite), t.protocol))}
+	s := &scene{lidtest.NewHost(b), t, b, fmt.Sprint("localhost:", lidtest.Site(b, http.HandlerFunc(networkSite), t.protocol)), 0}
 	s.Env = append(s.Env, "BENCH_KEY=sk-proj-0nlyF0rTheBenchmark0123456789abcdefghij")
 	s.Write(map[string]string{"site.pem": lidtest.SiteCA()})
-	build := exec.Command("go", "build", "-o", s.Work, "./webclient")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		b.Fatalf("%v\n%s", err, out)
+	if webClientProgram == nil {
+		build := exec.Command("go", "build", "-o", s.Dir, "./webclient")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			b.Fatalf("%v\n%s", err, out)
+		}
+		webClientProgram, _ = os.ReadFile(s.Dir + "/webclient")
+	}
+	if err := os.WriteFile(s.Work+"/webclient", webClientProgram, 0o755); err != nil {
+		b.Fatal(err)
 	}
 	return s
 }
 
+var webClientProgram []byte
+
 func (s *scene) lidgate(policy string) *webClient {
-	s.Write(map[string]string{"policy.yaml": "filesystem: {read_only: [.]}\nexecution: {allowed_commands: ['*']}\n" + strings.ReplaceAll(policy, "HOST", s.site)})
-	return s.start(lidtest.Binary(s.b), "run", "--policy", "policy.yaml", "--")
+	s.policies++ // a file of its own, as a run follows changes to its policy
+	file := fmt.Sprint("policy", s.policies, ".yaml")
+	s.Write(map[string]string{file: "filesystem: {read_only: [.]}\nexecution: {allowed_commands: ['*']}\n" + strings.ReplaceAll(policy, "HOST", s.site)})
+	return s.start([]string{lidtest.Binary(s.b), "run", "--policy", file, "--"})
 }
 
 // compare reports one client's time as a multiple of another's, or for bulk its speed.
 func (s *scene) compare(one, other *webClient, unit string) {
 	ratio := runMedian(one.times) / runMedian(other.times)
 	if s.path == "/large" {
-		ratio, unit = 1/ratio, unit+"-speed"
+		ratio, unit = 1/ratio, strings.Replace(unit, "direct", "direct-speed", 1)
 	}
 	s.b.ReportMetric(ratio, unit)
 	s.b.ReportMetric(0, "ns/op")
@@ -131,10 +143,11 @@ type webClient struct {
 }
 
 // start runs webclient under a sandbox's command, if any.
-func (s *scene) start(sandbox ...string) *webClient {
-	argv := append(sandbox, "./webclient", s.flag)
+func (s *scene) start(sandbox []string, flags ...string) *webClient {
+	argv := slices.Concat(sandbox, []string{"./webclient"}, flags, []string{s.flag})
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stderr = s.Work, s.Env, os.Stderr
+	var complaints strings.Builder
+	cmd.Dir, cmd.Env, cmd.Stderr = s.Work, s.Env, &complaints
 	in, _ := cmd.StdinPipe()
 	pipe, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
@@ -149,7 +162,8 @@ func (s *scene) start(sandbox ...string) *webClient {
 		var took float64
 		fmt.Fprintf(in, "%d https://%s%s\n", s.round, s.site, s.path)
 		if _, err := fmt.Fscan(out, &took); err != nil {
-			s.b.Fatal(argv, " failed: ", err)
+			_ = in.Close()
+			s.b.Fatal(argv, cmd.Wait(), "\n", complaints.String())
 		}
 		c.times = append(c.times, took)
 	}

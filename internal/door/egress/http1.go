@@ -61,7 +61,7 @@ func (h *http1) serve(r *http.Request) *http.Request {
 	for ; ; r = nil {
 		if r == nil {
 			var err error
-			if r, err = readHead(h.in, http.ReadRequest); err != nil {
+			if r, err = readHead(h.in, maxHead, http.ReadRequest); err != nil {
 				h.unreadable(err)
 				return nil
 			}
@@ -283,7 +283,7 @@ func (h *http1) ask(r *http.Request, small bool) (*http.Response, error) {
 			upload <- err
 		}()
 	}
-	response, err := readHead(server.in, func(in *bufio.Reader) (*http.Response, error) {
+	response, err := readHead(server.in, maxHead, func(in *bufio.Reader) (*http.Response, error) {
 		for {
 			response, err := http.ReadResponse(in, r)
 			if err != nil || response.StatusCode >= http.StatusOK || response.StatusCode == http.StatusSwitchingProtocols {

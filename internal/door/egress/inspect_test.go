@@ -93,7 +93,7 @@ func TestFramingIsWrittenAfresh(t *testing.T) {
 	}
 	r.say(r.dial("api.test"), head+"Content-Length: 1\r\nContent-Length: 2\r\n\r\nab", "403")
 	r.say(r.dial("api.test"), head+"Content-Length : 1\r\nConnection: close\r\n\r\n", "403")
-	r.say(r.dial("api.test"), head+"Big: "+strings.Repeat("x", 2*maxHead)+"\r\n\r\n", "403", "1 MiB")
+	r.say(r.dial("api.test"), head+"Big: "+strings.Repeat("x", 2*maxHead)+"\r\n\r\n", "403", "1024 KiB")
 	r.say(r.dial("api.test"), "GET /repos/a HTTP/1.0\r\n\r\n", "200 OK", "GET /repos/a")
 	got := r.say(r.dial("api.test"), head+"Connection: Upgrade, close\r\nUpgrade: h2c\r\nProxy-Authorization: x\r\n\r\n", "200 OK")
 	if strings.Contains(got, "h2c") || strings.Contains(got, "Proxy-") || strings.Contains(got, "Go-http") {

@@ -80,9 +80,9 @@ func (s *Sidecar) serveClient(ctx context.Context, client *stream) {
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
 	in := newWire(client)
 	_ = client.SetReadDeadline(time.Now().Add(headTimeout))
-	r, err := readHead(in, http.ReadRequest)
+	r, err := readHead(in, maxFirstHead, http.ReadRequest)
 	if err != nil {
-		writeLast(client, failing(http.StatusBadRequest, "this is Lidgate's HTTP proxy, and that was no HTTP request")(&http.Request{}))
+		writeLast(client, failing(http.StatusBadRequest, "this is Lidgate's HTTP proxy, and that was no HTTP request: "+action.Clip(err.Error(), 200))(&http.Request{}))
 		return
 	}
 	_ = client.SetReadDeadline(time.Time{})

@@ -3,14 +3,17 @@ package egress
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 )
 
-// maxHead bounds the line and headers of a request or response.
-const maxHead = 1 << 20
-
-var errHeadTooLong = errors.New("the headers are longer than 1 MiB")
+const (
+	// maxHead bounds the line and headers of a request or response.
+	maxHead = 1 << 20
+	// maxFirstHead does so at the sidecar, before a token is known.
+	maxFirstHead = 128 << 10
+)
 
 // wire is the reading side of an HTTP/1 connection.
 type wire struct {
@@ -19,14 +22,14 @@ type wire struct {
 }
 
 type source struct {
-	conn   net.Conn
-	inHead bool
-	head   int
+	conn  net.Conn
+	head  int
+	limit int // on head, while one is read
 }
 
 func (s *source) Read(p []byte) (int, error) {
-	if s.inHead && s.head > maxHead {
-		return 0, errHeadTooLong
+	if s.limit > 0 && s.head > s.limit {
+		return 0, fmt.Errorf("the headers are longer than %d KiB", s.limit>>10)
 	}
 	n, err := s.conn.Read(p)
 	s.head += n
@@ -39,10 +42,10 @@ func newWire(conn net.Conn) *wire {
 	return w
 }
 
-// readHead runs a parser of headers within maxHead.
-func readHead[T any](w *wire, parse func(*bufio.Reader) (T, error)) (T, error) {
-	w.source.inHead, w.source.head = true, 0
-	defer func() { w.source.inHead = false }()
+// readHead runs a parser of headers within a limit.
+func readHead[T any](w *wire, limit int, parse func(*bufio.Reader) (T, error)) (T, error) {
+	w.source.limit, w.source.head = limit, 0
+	defer func() { w.source.limit = 0 }()
 	return parse(w.Reader)
 }
 
