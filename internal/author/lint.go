@@ -35,7 +35,8 @@ type LintOptions struct {
 type linter struct {
 	*policy.Policy
 	LintOptions
-	found map[Finding]bool
+	found     map[Finding]bool
+	described []string // the catalogue's tools, sorted
 }
 
 func (l *linter) report(pos policy.Pos, check, hint, format string, args ...any) {
@@ -44,7 +45,11 @@ func (l *linter) report(pos policy.Pos, check, hint, format string, args ...any)
 
 // Lint returns what is wrong with a policy that loads, in the order of its files.
 func Lint(p *policy.Policy, options LintOptions) []Finding {
-	l := &linter{p, options, map[Finding]bool{}}
+	l := &linter{Policy: p, LintOptions: options, found: map[Finding]bool{}}
+	for _, t := range p.Tools {
+		l.described = append(l.described, t.Name)
+	}
+	slices.Sort(l.described)
 	for _, role := range p.RoleNames() {
 		view, err := p.View(role)
 		if err != nil {
@@ -226,10 +231,18 @@ func (l *linter) granted(r *policy.Rule) []string {
 		return nil
 	}
 	names := slices.Clone(r.Names)
-	if len(names) == 0 || slices.ContainsFunc(names, policy.IsGlob) {
-		for _, t := range l.Tools {
-			if len(r.Names) == 0 || policy.MatchAny(r.Names, t.Name) {
-				names = append(names, t.Name)
+	if len(names) == 0 {
+		names = slices.Clone(l.described)
+	}
+	for _, glob := range r.Names {
+		wildcard := strings.IndexAny(glob, `*?[\`)
+		if wildcard < 0 {
+			continue
+		}
+		head := glob[:wildcard]
+		for i, _ := slices.BinarySearch(l.described, head); i < len(l.described) && strings.HasPrefix(l.described[i], head); i++ {
+			if policy.Match(glob, l.described[i]) {
+				names = append(names, l.described[i])
 			}
 		}
 	}

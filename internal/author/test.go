@@ -36,9 +36,15 @@ type Report struct {
 // Run runs a file's cases through the real gate, with a store in memory and a simulated clock.
 func (r *Report) Run(ctx context.Context, p *policy.Policy, file *TestFile) error {
 	r.addRules(p)
+	w := &world{}
+	g, err := gate.New(p, nil, gate.Options{Explain: true, Now: func() time.Time { return w.now }, Answer: w.answer, Evidence: w})
+	if err != nil {
+		return err
+	}
+	defer g.Close()
 	for i := range file.Cases {
 		c := &file.Cases[i]
-		failure, err := r.runCase(ctx, p, file, c)
+		failure, err := r.runCase(ctx, g, w, file, c)
 		if err != nil {
 			return err
 		}
@@ -143,24 +149,19 @@ func (w *world) enter(s *Step) {
 	}
 }
 
-func (r *Report) runCase(ctx context.Context, p *policy.Policy, file *TestFile, c *Case) (failure string, err error) {
+func (r *Report) runCase(ctx context.Context, g *gate.Gate, w *world, file *TestFile, c *Case) (failure string, err error) {
 	s, err := store.Open(store.Memory)
 	if err != nil {
 		return "", err
 	}
 	defer s.Close()
-	w := &world{now: time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC)} // noon on a Monday
-	g, err := gate.New(p, s, gate.Options{Explain: true, Now: func() time.Time { return w.now }, Answer: w.answer, Evidence: w})
-	if err != nil {
-		return "", err
-	}
-	defer g.Close()
+	g, *w = g.With(s), world{now: time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC)} // noon on a Monday
 	if len(c.Steps) > 0 {
 		w.enter(&c.Step)
 	}
 	for _, step := range c.steps() {
 		who := step.identity().Over(c.identity().Over(file.identity().Over(action.Identity{Vouches: true})))
-		if _, err := p.View(who.Role); err != nil {
+		if _, err := g.Policy().View(who.Role); err != nil {
 			return "", &policy.Error{Pos: step.Pos, Message: err.Error()}
 		}
 		w.enter(&step)

@@ -13,15 +13,16 @@ import (
 // leg is the ways in which a role can do one of the three things.
 type leg struct {
 	names []string
+	has   map[string]bool
 	first policy.Pos
 }
 
 func (g *leg) add(name string, pos policy.Pos) {
 	if len(g.names) == 0 {
-		g.first = pos
+		g.first, g.has = pos, map[string]bool{}
 	}
-	if !slices.Contains(g.names, name) {
-		g.names = append(g.names, name)
+	if !g.has[name] {
+		g.names, g.has[name] = append(g.names, name), true
 	}
 }
 
@@ -101,11 +102,8 @@ func (l *linter) endpointLegs(view *policy.View, r *policy.Rule, t *legs) {
 	// A read of a host that anyone can own carries data out in its URL.
 	sends := e.Wild() || len(e.Methods) == 0 || slices.ContainsFunc(e.Methods, func(m string) bool { return m != "GET" && m != "HEAD" && m != "OPTIONS" })
 	var risk action.Risk
-	for _, d := range l.Endpoints {
-		if e.Reaches(d.Endpoint.Host, d.Endpoint.Port) || d.Endpoint.Reaches(e.Host, e.Port) {
-			t.read(d.Labels, r.Text, r.Pos)
-		}
-		if d.Endpoint.Covers(e) {
+	for _, d := range l.EndpointsMeeting(e) {
+		if t.read(d.Labels, r.Text, r.Pos); d.Endpoint.Covers(e) {
 			sends, risk = sends && !d.Model && d.Effect != action.Reads || d.Effect == action.Sends, max(risk, d.Risk)
 		}
 	}

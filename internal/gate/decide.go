@@ -26,14 +26,15 @@ type decision struct {
 	// seats holds the agent, then each agent that delegated to it. All must agree.
 	seats []seat
 
-	given   *action.Action
-	act     action.Action // the final action
-	kind    action.Kind
-	about   *policy.Description
-	vars    policy.Vars
-	main    policy.Part // the tool call, request or connection itself
-	parts   []part
-	touched []touch
+	given    *action.Action
+	act      action.Action // the final action
+	kind     action.Kind
+	about    *policy.Description
+	vars     policy.Vars
+	main     policy.Part // the tool call, request or connection itself
+	parts    []part
+	touched  []touch
+	searched map[treeSearch]bool
 	// unresolved holds the paths whose links the door must follow.
 	unresolved []string
 	bulk       string   // why the action counts as bulk destruction

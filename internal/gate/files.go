@@ -228,13 +228,27 @@ func (d *decision) judgeFile(s *seat, table *paths.Table, t *touch, confined boo
 	return nil
 }
 
+// treeSearch is one search of a folder, which an action needs only once however often it names that.
+type treeSearch struct {
+	seat         *seat
+	folder, only string
+	changed      bool
+}
+
 // judgeTree looks below a folder that a command reads or changes whole, for a file that is withheld.
 func (d *decision) judgeTree(s *seat, table *paths.Table, t *touch) error {
 	only := t.only
 	if t.tree && only != "" {
 		only += "/**"
 	}
-	path, rule := table.Withheld(cmp.Or(t.root, t.real[0]), only, t.op != action.Read)
+	search := treeSearch{s, cmp.Or(t.root, t.real[0]), only, t.op != action.Read}
+	if d.searched[search] {
+		return nil
+	} else if d.searched == nil {
+		d.searched = map[treeSearch]bool{}
+	}
+	d.searched[search] = true
+	path, rule := table.Withheld(search.folder, only, search.changed)
 	if rule == nil {
 		return nil
 	}

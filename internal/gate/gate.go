@@ -31,7 +31,7 @@ type Options struct {
 	Locked []string
 	// Monitor lets through, and records, what is refused only for want of a rule.
 	Monitor bool
-	// Explain fills Verdict.Explain for every action, and not only for a dry run.
+	// Explain lists the rules that matched for every action, and not only for a dry run.
 	Explain bool
 	// Now replaces the clock.
 	Now func() time.Time
@@ -85,13 +85,20 @@ func New(p *policy.Policy, s *store.Store, options Options) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newGate(rules, s, options), nil
+}
+
+// With returns a gate like g that keeps its state in s, and need not prepare the policy again. Only g is closed.
+func (g *Gate) With(s *store.Store) *Gate { return newGate(g.rules.Load(), s, g.options) }
+
+func newGate(rules *inForce, s *store.Store, options Options) *Gate {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
 	g := &Gate{store: s, options: options, instance: action.NewID()}
 	g.rules.Store(rules)
 	g.pulse.gate = g
-	return g, nil
+	return g
 }
 
 func prepare(p *policy.Policy) (*inForce, error) {

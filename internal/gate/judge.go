@@ -230,7 +230,7 @@ func (d *decision) explain() {
 	}
 	if f := d.unmatched[0]; f.rule != nil && f.rule.When != nil {
 		e.NearestMiss = cite(f.rule, "its condition does not hold: "+strings.TrimSpace(f.rule.When.Text))
-	} else if f.part != nil {
+	} else if f.part != nil && d.act.Dry {
 		if r, why := f.seat.NearestMiss(f.part); r != nil {
 			e.NearestMiss = cite(r, why)
 		}

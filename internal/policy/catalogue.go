@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -11,32 +12,33 @@ import (
 // SSHAgent is the name of the secret that stands for the user's ssh agent.
 const SSHAgent = "ssh_agent"
 
-func (p *Policy) indexTools() {
-	for i := range p.Tools {
-		if t := &p.Tools[i]; IsGlob(t.Name) {
-			p.globTools = append(p.globTools, t)
-		} else {
-			put(&p.exactTools, t.Name, append(p.exactTools[t.Name], t))
-		}
+func (p *Policy) indexCatalogue() {
+	for n := range p.Tools {
+		p.toolIndex.add(n, keys{names: []string{p.Tools[n].Name}})
+	}
+	for n := range p.Endpoints {
+		p.endpointIndex.add(n, p.Endpoints[n].Endpoint.keys())
 	}
 }
 
 // Tool returns what the catalogue says of a tool. The caller must not change it.
 func (p *Policy) Tool(name string) *Description {
 	found := make([]*Described, 0, 4)
-	for _, t := range p.globTools {
-		if Match(t.Name, name) {
+	for _, n := range p.toolIndex.find(keys{names: []string{name}}) {
+		if t := &p.Tools[n]; Match(t.Name, name) {
 			found = append(found, t)
 		}
 	}
-	return joined(append(found, p.exactTools[name]...))
+	// The later entry says which argument is the shell line or the statement, and an exact name is the latest.
+	slices.SortStableFunc(found, func(a, b *Described) int { return count(a.Name == name) - count(b.Name == name) })
+	return joined(found)
 }
 
 // Endpoint returns what the catalogue says of a request. The caller must not change it.
 func (p *Policy) Endpoint(method string, u *action.URL) *Description {
 	found := make([]*Described, 0, 4)
-	for i := range p.Endpoints {
-		e := &p.Endpoints[i]
+	for _, n := range p.endpointIndex.find(urlKeys(u.Host, u.Path)) {
+		e := &p.Endpoints[n]
 		if e.Endpoint.Matches(method, u) {
 			found = append(found, e)
 		} else if e.Endpoint.MayMatch(method, u) {
@@ -49,6 +51,25 @@ func (p *Policy) Endpoint(method string, u *action.URL) *Description {
 		}
 	}
 	return joined(found)
+}
+
+// EndpointsMeeting returns the catalogue's entries whose host is within e's, or has e's within it.
+func (p *Policy) EndpointsMeeting(e *Endpoint) (found []*Described) {
+	near := slices.Clone(p.endpointIndex.find(hostKeys(e.Host)))
+	if _, tail := affixes(e.Host); e.Wild() {
+		for n := range p.Endpoints {
+			if strings.HasSuffix(p.Endpoints[n].Endpoint.Host, tail) {
+				near = append(near, n)
+			}
+		}
+	}
+	slices.Sort(near)
+	for _, n := range slices.Compact(near) {
+		if d := &p.Endpoints[n]; e.Reaches(d.Endpoint.Host, d.Endpoint.Port) || d.Endpoint.Reaches(e.Host, e.Port) {
+			found = append(found, d)
+		}
+	}
+	return found
 }
 
 // joined adds up the entries for one thing. Its effect is that of the narrowest, or else the gravest.

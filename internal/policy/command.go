@@ -262,7 +262,7 @@ func Match(glob, text string) bool {
 	if glob == text || glob == "*" {
 		return true
 	}
-	if !IsGlob(glob) {
+	if head, tail := affixes(glob); head == glob || !strings.HasPrefix(text, head) || !strings.HasSuffix(text, tail) {
 		return false
 	}
 	ok, _ := path.Match(strings.ReplaceAll(glob, "/", "\x00"), strings.ReplaceAll(text, "/", "\x00"))

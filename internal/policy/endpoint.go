@@ -112,7 +112,7 @@ func (e *Endpoint) Reaches(host string, port uint16) bool {
 	if e.Host == "*" || hostKey(e.Host) == hostKey(host) {
 		return true
 	}
-	if !e.Wild() {
+	if _, tail := affixes(e.Host); tail == e.Host || !strings.HasSuffix(host, tail) {
 		return false
 	}
 	want, have := strings.Split(e.Host, "."), strings.Split(host, ".")
@@ -127,7 +127,7 @@ func (e *Endpoint) Reaches(host string, port uint16) bool {
 
 // hostKey gives the spellings of the host's own loopback one name.
 func hostKey(host string) string {
-	if host == "127.0.0.1" || host == "::1" {
+	if action.IsLocalhost(host) {
 		return "localhost"
 	}
 	return host

@@ -3,87 +3,117 @@ package policy
 import (
 	"slices"
 	"strings"
-
-	"github.com/lidgate/lidgate/internal/action"
 )
 
-// ruleIndex finds the few rules that could match a name, a host or a program.
-type ruleIndex struct{ tools, endpoints, commands bucket }
-
-type bucket struct {
-	exact map[string][]*Rule
-	// rest holds the rules with a wildcard or a path, which are all tried.
-	rest []*Rule
+// index finds, among many numbered entries, the few that could match. An entry is filed under each
+// name or glob that it matches, and there under one word that whatever it matches must have.
+type index struct {
+	// A glob is filed under the plain text that it starts or ends with, whichever is longer.
+	exact, heads, tails  map[string]*shelf
+	headSizes, tailSizes []int
 }
 
-func (x *ruleIndex) of(kind action.Kind) *bucket {
-	switch kind {
-	case action.Tool:
-		return &x.tools
-	case action.Exec:
-		return &x.commands
+type shelf struct {
+	all, always []int
+	byWord      map[string][]int
+}
+
+// keys is what an entry is filed under, or what is looked for.
+type keys struct {
+	names, words []string
+	// anyWords says that the words of what is looked for are not known.
+	anyWords bool
+}
+
+// affixes returns the plain text before a glob's first wildcard, and after its last.
+func affixes(glob string) (head, tail string) {
+	first := strings.IndexAny(glob, `*?[\`)
+	if first < 0 {
+		return glob, glob
 	}
-	return &x.endpoints
+	return glob[:first], glob[strings.LastIndexAny(glob, `*?[]\`)+1:]
 }
 
-// keys returns the names that a rule matches, or nil when no list can hold them.
-func (r *Rule) keys() []string {
-	keys := r.Names
-	switch r.Kind {
-	case action.Exec:
-		if keys = r.Command.Program; slices.ContainsFunc(keys, func(p string) bool { return strings.Contains(p, "/") }) {
-			return nil
+// add files entry n. Entries must come in rising order.
+func (x *index) add(n int, k keys) {
+	for _, name := range k.names {
+		s := x.shelf(name)
+		if slices.Contains(s.all[max(len(s.all)-1, 0):], n) {
+			continue
 		}
-	case action.HTTP:
-		keys = []string{hostKey(r.Endpoint.Host)}
+		if s.all = append(s.all, n); len(k.words) == 0 {
+			s.always = append(s.always, n)
+			continue
+		}
+		rarest := slices.MinFunc(k.words, func(a, b string) int { return len(s.byWord[a]) - len(s.byWord[b]) })
+		put(&s.byWord, rarest, append(s.byWord[rarest], n))
 	}
-	if slices.ContainsFunc(keys, IsGlob) {
-		return nil
-	}
-	return keys
 }
 
-func (x *ruleIndex) add(r *Rule) {
-	b, keys := x.of(r.Kind), r.keys()
-	if len(keys) == 0 {
-		b.rest = append(b.rest, r)
-	}
-	for i, key := range keys {
-		if !slices.Contains(keys[:i], key) {
-			put(&b.exact, key, append(b.exact[key], r))
+func (x *index) shelf(name string) *shelf {
+	shelves := &x.exact
+	if IsGlob(name) {
+		head, tail := affixes(name)
+		sizes := &x.headSizes
+		if shelves, name = &x.heads, head; len(tail) > len(head) {
+			shelves, sizes, name = &x.tails, &x.tailSizes, tail
+		}
+		if !slices.Contains(*sizes, len(name)) {
+			*sizes = append(*sizes, len(name))
 		}
 	}
-}
-
-// near returns the rules that could cover all of r.
-func (x *ruleIndex) near(r *Rule) []*Rule {
-	b := x.of(r.Kind)
-	if keys := r.keys(); len(keys) > 0 {
-		return slices.Concat(b.exact[keys[0]], b.rest)
+	if (*shelves)[name] == nil {
+		put(shelves, name, &shelf{})
 	}
-	return b.rest
+	return (*shelves)[name]
 }
 
-// Overlapping returns the view's rules that could cover all of r.
-func (v *View) Overlapping(r *Rule) []*Rule { return v.index.near(r) }
-
-// candidates returns the rules filed under the part's own names, and those that are always tried.
-func (x *ruleIndex) candidates(p *Part) (named, rest []*Rule) {
-	b := x.of(p.Kind)
-	switch p.Kind {
-	case action.Tool:
-		named = b.exact[p.Tool]
-	case action.Exec:
-		names := p.Run.aliases()
-		for _, name := range append(names, p.Run.Serves, "git") { // git-push counts as git
-			for _, r := range b.exact[name] {
-				if !slices.Contains(named, r) {
-					named = append(named, r)
-				}
+// find returns the entries that could match, in order. The caller must not change the list.
+func (x *index) find(k keys) []int {
+	var f found
+	for _, name := range k.names {
+		f.take(x.exact[name], &k)
+		for _, size := range x.headSizes {
+			if size <= len(name) {
+				f.take(x.heads[name[:size]], &k)
 			}
 		}
-	default:
-		named = b.exact[hostKey(p.URL.Host)]
+		for _, size := range x.tailSizes {
+			if size <= len(name) {
+				f.take(x.tails[name[len(name)-size:]], &k)
+			}
+		}
 	}
-	return named, b.rest
+	if !f.mixed {
+		return f.entries
+	}
+	slices.Sort(f.entries)
+	return slices.Compact(f.entries)
+}
+
+// found gathers lists, and copies none while it has only one.
+type found struct {
+	entries []int
+	mixed   bool
+}
+
+func (f *found) add(entries []int) {
+	if f.entries == nil {
+		f.entries = slices.Clip(entries)
+	} else if len(entries) > 0 {
+		f.entries, f.mixed = append(f.entries, entries...), true
+	}
+}
+
+func (f *found) take(s *shelf, k *keys) {
+	switch {
+	case s == nil:
+	case k.anyWords || len(k.words) > len(s.all):
+		f.add(s.all)
+	default:
+		f.add(s.always)
+		for _, word := range k.words {
+			f.add(s.byWord[word])
+		}
+	}
 }

@@ -88,24 +88,21 @@ func (v *View) Judge(p *Part, vars *Vars, out *Ruling, rewrites ...*Rule) {
 	*out = Ruling{Matched: out.Matched[:0]}
 	vars.Part = p
 	var failed *Rule
-	named, rest := v.index.candidates(p)
-	for _, rules := range [2][]*Rule{named, rest} {
-		for _, r := range rules {
-			if slices.Contains(rewrites, r) {
-				out.add(r)
-				continue
-			}
-			if !r.covers(p, vars) {
-				continue
-			}
-			switch holds, err := r.holds(p, vars); {
-			case err != nil:
-				failed, out.Why = r, fmt.Sprintf("the condition %q failed: %v", r.When.Text, err)
-			case holds:
-				out.add(r)
-			case r.Grants() && out.Missed == nil:
-				out.Missed = r
-			}
+	for r := range v.index.candidates(p) {
+		if slices.Contains(rewrites, r) {
+			out.add(r)
+			continue
+		}
+		if !r.covers(p, vars) {
+			continue
+		}
+		switch holds, err := r.holds(p, vars); {
+		case err != nil:
+			failed, out.Why = r, fmt.Sprintf("the condition %q failed: %v", r.When.Text, err)
+		case holds:
+			out.add(r)
+		case r.Grants() && out.Missed == nil:
+			out.Missed = r
 		}
 	}
 	switch {
@@ -138,19 +135,22 @@ func (r *Rule) holds(p *Part, vars *Vars) (bool, error) {
 
 // Applies returns the rules that match a part, their conditions aside.
 func (v *View) Applies(p *Part) []*Rule {
-	return slices.DeleteFunc(slices.Concat(v.index.candidates(p)), func(r *Rule) bool { return !r.covers(p, nil) })
+	return slices.DeleteFunc(slices.Collect(v.index.candidates(p)), func(r *Rule) bool { return !r.covers(p, nil) })
 }
 
 // Named returns the rules that name a tool, whatever their effect and condition.
 func (v *View) Named(p *Part) []*Rule {
-	return slices.DeleteFunc(slices.Concat(v.index.candidates(p)), func(r *Rule) bool { return !r.namesTool(p) })
+	return slices.DeleteFunc(slices.Collect(v.index.candidates(p)), func(r *Rule) bool { return !r.namesTool(p) })
 }
 
 // AnyNamed reports whether test holds for some rule that names a tool.
 func (v *View) AnyNamed(p *Part, test func(*Rule) bool) bool {
-	named, rest := v.index.candidates(p)
-	holds := func(r *Rule) bool { return test(r) && r.namesTool(p) }
-	return slices.ContainsFunc(named, holds) || slices.ContainsFunc(rest, holds)
+	for r := range v.index.candidates(p) {
+		if test(r) && r.namesTool(p) {
+			return true
+		}
+	}
+	return false
 }
 
 // covers reports whether the rule is about this part. A grant must be sure of it; for a deny or an
@@ -257,49 +257,83 @@ type Reach struct {
 	Counted bool
 }
 
-// Reach sums up the rules for the host and port of a request or connection.
-func (v *View) Reach(p *Part) Reach {
-	var reach Reach
-	rules := slices.Concat(v.index.candidates(p))
+// reach is what one endpoint rule says of its hosts.
+func (r *Rule) reach() Reach {
+	return Reach{
+		Open: r.Grants(), Named: r.Grants() && !r.Endpoint.Wild(), Counted: r.RateLimit != nil || r.Limits != nil,
+		Detailed: !r.Endpoint.Bare() || r.When.Uses("args") || r.When.Uses("targets") || r.When.Uses("request") || r.unlocks,
+	}
+}
+
+// reaching indexes the view's endpoint rules, and of those that say the same of a host only the first.
+func (v *View) reaching() *ruleIndex {
+	type says struct {
+		Reach
+		host, programs string
+		port           uint16
+	}
+	rules, seen, x := slices.Clip(v.Rules), map[says]bool{}, &ruleIndex{}
 	for _, e := range v.Evidence {
 		rules = append(rules, e.rules...)
 	}
 	for _, r := range rules {
-		if r.Kind != action.HTTP || !r.Endpoint.Reaches(p.URL.Host, p.URL.Port) || !r.fromProgram(p, false) {
+		if r.Kind != action.HTTP {
 			continue
 		}
-		reach.Open = reach.Open || r.Grants()
-		reach.Named = reach.Named || r.Grants() && !r.Endpoint.Wild()
-		reach.Counted = reach.Counted || r.RateLimit != nil || r.Limits != nil
-		reach.Detailed = reach.Detailed || !r.Endpoint.Bare() || r.When.Uses("args") || r.When.Uses("targets") || r.When.Uses("request") || r.unlocks
-	}
-	for _, e := range v.Policy.Endpoints {
-		if e.Endpoint.Reaches(p.URL.Host, p.URL.Port) && (!e.Endpoint.Bare() || len(e.Targets) > 0) {
-			reach.Detailed = true
+		if s := (says{r.reach(), r.Endpoint.Host, strings.Join(r.Programs, "\x00"), r.Endpoint.Port}); !seen[s] {
+			seen[s] = true
+			x.add(r)
 		}
 	}
-	return reach
+	return x
+}
+
+// Reach sums up the rules for the host and port of a request or connection.
+func (v *View) Reach(p *Part) (sum Reach) {
+	host, port, k := p.URL.Host, p.URL.Port, hostKeys(p.URL.Host)
+	v.reachOnce.Do(func() { v.reachIndex = v.reaching() })
+	for r := range v.reachIndex.each(v.reachIndex.endpoints.find(k)) {
+		if r.Endpoint.Reaches(host, port) && r.fromProgram(p, false) {
+			one := r.reach()
+			sum = Reach{sum.Open || one.Open, sum.Detailed || one.Detailed, sum.Named || one.Named, sum.Counted || one.Counted}
+		}
+	}
+	sum.Detailed = sum.Detailed || slices.ContainsFunc(v.Policy.endpointIndex.find(k), func(n int) bool {
+		e := &v.Policy.Endpoints[n]
+		return e.Endpoint.Reaches(host, port) && (!e.Endpoint.Bare() || len(e.Targets) > 0)
+	})
+	return sum
 }
 
 // NearestMiss returns the grant that came closest to matching a part, and what it lacks.
 func (v *View) NearestMiss(p *Part) (*Rule, string) {
 	var names []string
 	byName := map[string]*Rule{}
+	own := make(map[*Rule]bool, len(v.Rules))
+	for _, r := range v.Rules {
+		own[r] = true
+	}
+	var aliases []string
+	if p.Kind == action.Exec {
+		aliases = p.Run.aliases()
+	}
 	for _, r := range v.Policy.Rules {
 		if !r.Grants() || (r.Kind == action.HTTP) != (p.Kind == action.HTTP || p.Kind == action.Connect) || r.Kind != action.HTTP && r.Kind != p.Kind {
 			continue
 		}
-		switch mine := slices.Contains(v.Rules, r); {
+		switch mine := own[r]; {
 		case !mine && r.covers(p, nil):
 			return r, "it is for the role " + strings.Join(r.Roles, " or ")
 		case !mine:
 		case r.Kind == action.HTTP && r.Endpoint.Reaches(p.URL.Host, cmp.Or(r.Endpoint.Port, 1)):
 			return r, r.endpointLack(p)
-		case r.Kind == action.Exec && isProgram(r.Command.Program, p.Run.Path, p.Run.aliases()):
+		case r.Kind == action.Exec && isProgram(r.Command.Program, p.Run.Path, aliases):
 			return r, "it is for other words, or only for the program of that name on PATH"
 		default:
-			for _, key := range r.keys() {
-				names, byName[key] = append(names, key), r
+			for _, key := range r.keys().names {
+				if !IsGlob(key) {
+					names, byName[key] = append(names, key), r
+				}
 			}
 		}
 	}

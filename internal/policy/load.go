@@ -125,7 +125,7 @@ func load(from Bundle, read func(string) ([]byte, error)) (*Policy, error) {
 	if err := l.validate(); err != nil {
 		return nil, err
 	}
-	p.indexTools()
+	p.indexCatalogue()
 	p.Version = hex.EncodeToString(digest.Sum(nil)[:16])
 	return p, nil
 }

@@ -31,11 +31,13 @@ type Policy struct {
 	Endpoints []Described
 	Paths     []LabelledPath
 
-	exactTools map[string][]*Described
-	globTools  []*Described
-	secrets    map[string][]*Endpoint
-	providers  map[string]*Endpoint
-	views      sync.Map
+	toolIndex, endpointIndex index
+
+	roleNames     []string
+	roleNamesOnce sync.Once
+	secrets       map[string][]*Endpoint
+	providers     map[string]*Endpoint
+	views         sync.Map
 }
 
 // Rule is one entry that matches tools, endpoints or commands, and names a verdict.

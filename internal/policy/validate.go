@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/policy/paths"
@@ -57,7 +58,7 @@ func (l *loader) checkCoveredRules() *Error {
 		if !grant.Grants() || grant.Preset {
 			continue
 		}
-		for _, deny := range denies.near(grant) {
+		for deny := range denies.near(grant) {
 			if deny.order <= grant.order && deny.When == nil && deny.Covers(grant) {
 				return covered(grant.Pos, grant.Text, deny.Pos)
 			}
@@ -93,25 +94,24 @@ func covered(grant Pos, text string, deny Pos) *Error {
 }
 
 func (l *loader) checkCoveredFiles() *Error {
-	for _, deny := range l.Files {
-		if deny.Access != action.Denied {
+	place := l.Place(action.Place{}) // as if the workspace were the policy's folder
+	denies := slices.DeleteFunc(slices.Clone(l.Files), func(f FileEntry) bool { return f.Access != action.Denied })
+	table := sync.OnceValue(func() *paths.Table { return paths.New(fileRules(denies, place)) })
+	for _, grant := range l.Files {
+		if !isGrant(grant.Access) || grant.Preset {
 			continue
 		}
-		pattern := paths.Compile(l.anchor(deny))
-		for _, grant := range l.Files {
-			if !isGrant(grant.Access) || grant.Preset || deny.order > grant.order || !globsCover(deny.Roles, grant.Roles) {
-				continue
-			}
-			if base, _ := paths.Split(l.anchor(grant)); pattern.Covers(base) || l.anchor(grant) == l.anchor(deny) {
+		pattern := resolve(grant.Path, place)
+		base, _ := paths.Split(pattern)
+		for _, n := range table().Above(base) {
+			deny := denies[n]
+			if denied := resolve(deny.Path, place); deny.order <= grant.order && globsCover(deny.Roles, grant.Roles) && (denied == pattern || paths.Compile(denied).Covers(base)) {
 				return covered(grant.Pos, base, deny.Pos)
 			}
 		}
 	}
 	return nil
 }
-
-// anchor places an entry as if the workspace were the policy's folder.
-func (l *loader) anchor(e FileEntry) string { return resolve(e.Path, l.Place(action.Place{})) }
 
 func isGrant(access action.Access) bool {
 	return access == action.ReadOnly || access == action.ReadWrite || access == action.NoDelete

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -31,10 +32,19 @@ type View struct {
 	// ceilings is nil, or holds the roles of which one must list a tool.
 	ceilings []*Role
 	index    ruleIndex
+	// reachIndex is made when a connection is first judged.
+	reachIndex *ruleIndex
+	reachOnce  sync.Once
 }
 
 // RoleNames returns every role that the policy mentions, after "", which stands for no role.
+// The caller must not change the list.
 func (p *Policy) RoleNames() []string {
+	p.roleNamesOnce.Do(func() { p.roleNames = p.findRoleNames() })
+	return p.roleNames
+}
+
+func (p *Policy) findRoleNames() []string {
 	names := append([]string{""}, slices.Collect(maps.Keys(p.Roles))...)
 	for _, r := range p.Rules {
 		names = append(names, r.Roles...)
@@ -45,8 +55,11 @@ func (p *Policy) RoleNames() []string {
 	for _, e := range p.Evidence {
 		names = append(names, values(e.Role)...)
 	}
+	for _, scope := range p.Scopes {
+		names = append(names, scope.Roles...)
+	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.Clone(slices.Compact(names))
 }
 
 // View returns the rules for a role. Where roles are defined, an unknown one is an error.
@@ -54,19 +67,25 @@ func (p *Policy) View(role string) (*View, error) {
 	if known, ok := p.views.Load(role); ok {
 		return known.(*View), nil
 	}
+	// Where no roles are defined any name will do, and all that no entry mentions share one view.
+	if role != "" && p.Roles == nil {
+		if _, mentioned := slices.BinarySearch(p.RoleNames(), role); !mentioned {
+			role = ""
+		}
+	}
 	return p.view([]string{role})
 }
 
 // DelegatorView returns the rules for an agent that handed its rights on to the roles after it:
 // its own, and those of the roles that it delegates.
 func (p *Policy) DelegatorView(role string, after []string) (*View, error) {
-	var held []string
-	if r := p.Roles[role]; r != nil {
-		held = values(r.Delegates)
-		// One role's denies must not stop another that the same agent may also start.
-		if used := slices.DeleteFunc(slices.Clone(held), func(name string) bool { return !slices.Contains(after, name) }); len(used) > 0 {
-			held = used
-		}
+	if p.Roles[role] == nil {
+		return p.View(role)
+	}
+	held := values(p.Roles[role].Delegates)
+	// One role's denies must not stop another that the same agent may also start.
+	if used := slices.DeleteFunc(slices.Clone(held), func(name string) bool { return !slices.Contains(after, name) }); len(used) > 0 {
+		held = used
 	}
 	return p.view(append([]string{role}, held...))
 }
@@ -126,8 +145,8 @@ func (p *Policy) asHeld(r *Rule, roles []string) *Rule {
 }
 
 func (v *View) addRule(r *Rule) {
-	v.Rules = append(v.Rules, r)
 	v.index.add(r)
+	v.Rules = v.index.rules
 	v.NamesProgramPaths = v.NamesProgramPaths || r.Kind == action.Exec && strings.Contains(strings.Join(r.Command.Program, ""), "/")
 	if r.Kind == action.Exec && severity(r.Verdict) > severity(action.Allow) && (v.CommandGuard == nil || r.outranks(v.CommandGuard)) {
 		v.CommandGuard = r
@@ -155,9 +174,12 @@ func (v *View) addScope(s *Scope) {
 
 // FileRules returns the file rules with their paths made absolute.
 func (v *View) FileRules(place action.Place) []action.FileRule {
-	place = v.Policy.Place(place)
-	rules := make([]action.FileRule, len(v.Files))
-	for i, f := range v.Files {
+	return fileRules(v.Files, v.Policy.Place(place))
+}
+
+func fileRules(files []FileEntry, place action.Place) []action.FileRule {
+	rules := make([]action.FileRule, len(files))
+	for i, f := range files {
 		rules[i] = action.FileRule{Path: resolve(f.Path, place), Access: f.Access, Rule: f.Pos.String()}
 	}
 	return rules
@@ -206,7 +228,7 @@ func (v *View) Offer(server, tool string) (offered, denied bool) {
 	part := &Part{Kind: action.Tool, Tool: tool, Server: server, Effect: cmp.Or(d.Effect, action.Writes)}
 	varies := d.SQL != nil || d.Shell != "" // the effect depends on the call
 	offered = v.Policy.Otherwise == action.Ask
-	for _, r := range slices.Concat(v.index.candidates(part)) {
+	for r := range v.index.candidates(part) {
 		if !r.namesTool(part) || r.Effect != "" && r.Effect != part.Effect && !varies {
 			continue
 		}

@@ -33,9 +33,6 @@ type right struct{ section, what, rule string }
 // paths start from the same place.
 func Policies(before, after *policy.Policy, place action.Place) []Change {
 	roles := slices.Concat(before.RoleNames(), after.RoleNames())
-	for _, scope := range slices.Concat(before.Scopes, after.Scopes) {
-		roles = append(roles, scope.Roles...)
-	}
 	slices.Sort(roles)
 	roles = slices.Compact(roles)
 	gains, losses := settings(before, after)

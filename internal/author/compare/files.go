@@ -14,6 +14,7 @@ import (
 func (s sides) files(place action.Place) (found []right) {
 	narrowRules, wideRules := s.narrow.FileRules(place), s.wide.FileRules(place)
 	narrow, wide := paths.New(narrowRules), paths.New(wideRules)
+	said := map[string]bool{}
 	for i, rule := range slices.Concat(wideRules, narrowRules) {
 		inWide := i < len(wideRules)
 		base, glob := paths.Split(rule.Path)
@@ -23,14 +24,14 @@ func (s sides) files(place action.Place) (found []right) {
 			if more := moreRights(narrow.Lookup(base), wide.Lookup(base)); more != "" {
 				what = more + " " + shown
 			}
-		case inWide && has(narrowRules, rule), !inWide && has(wideRules, rule):
+		case inWide && has(narrow, narrowRules, rule), !inWide && has(wide, wideRules, rule):
 		case inWide && opens(rule.Access) && !surelyGranted(narrow, narrowRules, rule):
 			what = string(rule.Access) + " " + shown
 		case !inWide && rule.Access != action.ReadWrite && rule.Access != action.System && mayReach(wide, wideRules, rule):
 			what = s.lifted(string(rule.Access) + " " + shown)
 		}
-		if what != "" && !slices.ContainsFunc(found, func(r right) bool { return r.what == what }) {
-			found = append(found, right{"files", what, rule.Rule})
+		if what != "" && !said[what] {
+			found, said[what] = append(found, right{"files", what, rule.Rule}), true
 		}
 	}
 	return found
@@ -60,8 +61,9 @@ func opens(access action.Access) bool {
 	return slices.Contains([]action.Access{action.ReadOnly, action.ReadWrite, action.NoDelete, action.System}, access)
 }
 
-func has(rules []action.FileRule, rule action.FileRule) bool {
-	return slices.ContainsFunc(rules, func(r action.FileRule) bool { return r.Path == rule.Path && r.Access == rule.Access })
+func has(table *paths.Table, rules []action.FileRule, rule action.FileRule) bool {
+	base, _ := paths.Split(rule.Path)
+	return slices.ContainsFunc(table.Above(base), func(n int) bool { return rules[n].Path == rule.Path && rules[n].Access == rule.Access })
 }
 
 // near reports whether two patterns could cover the same path.

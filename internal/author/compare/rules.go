@@ -17,7 +17,7 @@ func (s sides) rules() (found []right) {
 	narrow, wide := split(s.narrow.Rules), split(s.wide.Rules)
 	inNarrow, inWide := fingerprints(narrow), fingerprints(wide)
 	for _, r := range wide {
-		if r.Grants() && !inNarrow[fingerprint(r)] && !s.asksAnyway(r) && !slices.ContainsFunc(narrow, func(old *policy.Rule) bool { return grantCovers(old, r) }) {
+		if r.Grants() && !inNarrow[fingerprint(r)] && !s.asksAnyway(r) && !slices.ContainsFunc(split(s.narrow.Overlapping(r)), func(old *policy.Rule) bool { return grantCovers(old, r) }) {
 			found = append(found, right{sections[r.Kind], describe(r), r.At})
 		}
 	}
@@ -25,7 +25,7 @@ func (s sides) rules() (found []right) {
 		if inWide[fingerprint(r)] || r.Verdict == action.Allow && len(terms(r)) == 0 || !s.stillNeeded(r, wide) {
 			continue
 		}
-		if !slices.ContainsFunc(wide, func(now *policy.Rule) bool { return restrictionCovers(now, r) }) {
+		if !slices.ContainsFunc(split(s.wide.Overlapping(r)), func(now *policy.Rule) bool { return restrictionCovers(now, r) }) {
 			found = append(found, right{sections[r.Kind], s.lifted(describe(r)), r.At})
 		}
 	}

@@ -14,13 +14,24 @@ type option struct {
 // arguments is a command's words, sorted as getopt would.
 type arguments struct {
 	options  []option
+	given    map[string]bool // their names
 	operands []Word
 	// doubtful says that a word which is not known might be any option.
 	doubtful bool
 }
 
 func (a *arguments) any(names string) bool {
-	return slices.ContainsFunc(a.options, func(o option) bool { return has(names, o.name) })
+	for name := range strings.SplitSeq(names, " ") {
+		if a.given[name] {
+			return true
+		}
+	}
+	return false
+}
+
+func (a *arguments) add(o option) {
+	a.options = append(a.options, o)
+	mark(&a.given, o.name)
 }
 
 // only reports whether every option is one of names.
@@ -92,16 +103,16 @@ func (p *program) option(a *arguments, word Word) bool {
 		if found {
 			o.value = word.from(len(name) + 1)
 		}
-		a.options = append(a.options, o)
+		a.add(o)
 		return !found && p.takesValue(o.name)
 	}
 	for i := 1; i < len(word.value); i++ {
 		name := "-" + word.value[i:i+1]
 		if takes := p.takesValue(name); takes || has(p.attached, name) {
-			a.options = append(a.options, option{name, word.from(i + 1)})
+			a.add(option{name, word.from(i + 1)})
 			return takes && i+1 == len(word.value)
 		}
-		a.options = append(a.options, option{name: name})
+		a.add(option{name: name})
 	}
 	return false
 }

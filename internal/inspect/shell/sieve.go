@@ -6,6 +6,9 @@ import (
 	"unicode"
 )
 
+// mostNames bounds the globs that are told apart. With more, any name may pass.
+const mostNames = 64
+
 // passed bounds what has got through the tests of find so far. The zero value is any file.
 type passed struct {
 	names   []string // globs, of which its name matches one
@@ -14,7 +17,7 @@ type passed struct {
 
 func (p passed) or(other passed) passed {
 	either := passed{folders: p.folders && other.folders}
-	if p.names != nil && other.names != nil {
+	if p.names != nil && other.names != nil && len(p.names)+len(other.names) <= mostNames {
 		either.names = union(p.names, other.names)
 	}
 	return either
@@ -22,9 +25,8 @@ func (p passed) or(other passed) passed {
 
 // glob returns the pattern of its path below a root.
 func (p passed) glob() string {
-	const most = 64
 	switch {
-	case len(p.names) == 0 || len(p.names) > most:
+	case len(p.names) == 0:
 		return "**"
 	case len(p.names) == 1:
 		return "**/" + p.names[0]

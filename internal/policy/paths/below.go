@@ -30,15 +30,17 @@ func (t *Table) Withheld(folder, only string, changed bool) (string, *action.Fil
 		return nil
 	}
 	var queue, wide []string
-	for _, e := range t.entries {
+	for i := range t.entries {
+		e := &t.entries[i]
+		if !stops(e.Access) || !e.pattern.Below(folder, true) {
+			continue
+		}
 		base, glob := Split(e.Path)
-		switch {
-		case !stops(e.Access):
-		case glob != "" && (Within(base, folder) || Within(folder, base)):
+		if glob != "" {
 			wide = []string{folder}
-		case Within(base, folder):
-			if _, err := os.Lstat(base); err == nil && withheld(base) != nil {
-				return base, withheld(base)
+		} else if _, err := os.Lstat(base); err == nil {
+			if rule := withheld(base); rule != nil {
+				return base, rule
 			}
 			queue = append(queue, base) // the glob may match something in it
 		}

@@ -4,6 +4,7 @@ package paths
 import (
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -12,7 +13,12 @@ import (
 )
 
 // Table answers what a list of file rules says of a path. It does no I/O.
-type Table struct{ entries []entry }
+type Table struct {
+	entries []entry
+	// byBase maps the plain folders that a rule starts with to its number.
+	byBase  map[string][]int
+	longest int
+}
 
 type entry struct {
 	action.FileRule
@@ -21,11 +27,26 @@ type entry struct {
 
 // New indexes rules.
 func New(rules []action.FileRule) *Table {
-	t := &Table{entries: make([]entry, len(rules))}
+	t := &Table{entries: make([]entry, len(rules)), byBase: make(map[string][]int, len(rules))}
 	for i, rule := range rules {
 		t.entries[i] = entry{rule, Compile(rule.Path)}
+		base := strings.TrimRight(t.entries[i].pattern.base, "/")
+		t.byBase[base], t.longest = append(t.byBase[base], i), max(t.longest, len(base))
 	}
 	return t
+}
+
+// Above returns the numbers of the rules that start at or above path, in order. No other can cover it.
+func (t *Table) Above(path string) []int {
+	path = normal(path)
+	found := make([]int, 0, 16)
+	for end := range min(len(path), t.longest) + 1 {
+		if end == len(path) || path[end] == '/' {
+			found = append(found, t.byBase[path[:end]]...)
+		}
+	}
+	slices.Sort(found)
+	return found
 }
 
 // Rights is what may be done to one path.
@@ -59,7 +80,7 @@ var strictness = map[action.Access]int{action.ReadWrite: 1, action.NoDelete: 2, 
 func (t *Table) Lookup(path string) Rights {
 	path = normal(path)
 	var grant, denied, system, protected, locked, noExec, watched hit
-	for i := range t.entries {
+	for _, i := range t.Above(path) {
 		e := &t.entries[i]
 		depth := e.pattern.depth(path)
 		if depth < 0 {
