@@ -33,7 +33,12 @@ func (c *claude) command(verdict action.Word, pattern string) bool {
 		return false
 	}
 	e := draft.Entry{List: draft.Commands, Verdict: verdict}
-	prefix := strings.HasSuffix(text, "*")
+	prefix, wild := strings.HasSuffix(text, "*"), strings.Contains(text, "*")
+	// Claude Code lets only an exact rule allow these, and the forms of find that act.
+	if allow && wild && slices.Contains([]string{"watch", "setsid", "ionice", "flock"}, words[0]) {
+		return false
+	}
+	finds := allow && wild && policy.Match(words[0], "find")
 	if len(words) > 1 && words[len(words)-1] == "*" {
 		words = words[:len(words)-1]
 	}
@@ -51,6 +56,9 @@ func (c *claude) command(verdict action.Word, pattern string) bool {
 		}
 	case allow && !prefix:
 		e.When = fmt.Sprintf("size(request.argv) == %d", len(words))
+	}
+	if finds {
+		e.When = strings.TrimPrefix(e.When+` && !request.argv.exists(word, word.matches("^-(exec|ok|delete)"))`, " && ")
 	}
 	for i, word := range words {
 		if words[i] = strings.NewReplacer("?", `\?`, "[", `\[`).Replace(word); strings.ContainsAny(word, " \t'") {

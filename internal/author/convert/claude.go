@@ -1,8 +1,10 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/author/draft"
 	"github.com/lidgate/lidgate/internal/policy"
+	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
 type claudeFile struct {
@@ -48,7 +51,7 @@ func (m *importer) claude(data []byte) error {
 	c := &claude{importer: m, sandboxed: file.Sandbox != nil && file.Sandbox.Rest["enabled"] == true}
 	m.Extends, m.Otherwise = []string{"claude-tools"}, action.Ask
 	switch p.Mode {
-	case "", "default":
+	case "", "default", "manual":
 	case "dontAsk":
 		m.Otherwise = ""
 	case "plan":
@@ -62,17 +65,17 @@ func (m *importer) claude(data []byte) error {
 	for _, list := range []struct {
 		verdict action.Word
 		rules   []string
-	}{{action.Allow, p.Allow}, {action.Ask, p.Ask}, {action.Deny, p.Deny}} {
+	}{{action.Allow, p.Allow}, {c.ask(), p.Ask}, {action.Deny, p.Deny}} {
 		for _, rule := range list.rules {
-			if list.verdict == action.Ask && m.Otherwise == "" {
-				list.verdict = action.Deny // dontAsk refuses what it would ask about
-			}
 			c.rule(list.verdict, rule)
 		}
 	}
 	c.folders(p.Folders)
+	if c.editsAll || c.editsSome {
+		c.protectedPaths()
+	}
 	if c.sandboxed {
-		m.sandbox("sandbox.", file.Sandbox)
+		m.sandbox("sandbox.", c.root(), file.Sandbox)
 	} else if file.Sandbox != nil {
 		m.leaveOut("sandbox", "it is not enabled")
 	}
@@ -85,6 +88,25 @@ func (m *importer) claude(data []byte) error {
 		m.leaveOut(strings.Join(keys, ", "), "only permissions and sandbox are read")
 	}
 	return nil
+}
+
+// ask is the verdict for what Claude Code would ask about, which dontAsk refuses.
+func (c *claude) ask() action.Word { return cmp.Or(c.Otherwise, action.Deny) }
+
+// protectedNames are the files and folders whose change no allow of Claude Code's covers.
+const protectedNames = ".git .config/git .vscode .idea .husky .cargo .devcontainer .yarn .mvn .claude .gitconfig .gitmodules " +
+	".bashrc .bash_profile .bash_login .bash_aliases .bash_logout .zshrc .zprofile .zshenv .zlogin .zlogout .profile .envrc " +
+	".npmrc .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs bunfig.toml .bunfig.toml .bazelrc .bazelversion .bazeliskrc " +
+	".pre-commit-config.yaml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml gradle-wrapper.properties " +
+	"maven-wrapper.properties .devcontainer.json .ripgreprc pyrightconfig.json .mcp.json .claude.json"
+
+// protectedPaths guards those names by a rule on tools, as a file rule would also keep git from its own folder.
+func (c *claude) protectedPaths() {
+	names := strings.ReplaceAll(regexp.QuoteMeta(protectedNames), " ", "|")
+	when := "touches.writes.exists(path, " + matches("path", ".*/("+names+")(/.*)?") + ")"
+	for _, tool := range append(slices.Clone(editTools), "Bash") {
+		c.Add(draft.Entry{List: draft.Tools, Verdict: c.ask(), Text: tool, When: when, Why: "Claude Code's protected paths"})
+	}
 }
 
 func (c *claude) folders(more []string) {
@@ -101,7 +123,7 @@ func (c *claude) folders(more []string) {
 	}
 	c.Add(draft.Entry{List: list, Text: ".", Why: "the project"})
 	for _, folder := range more {
-		c.Add(draft.Entry{List: list, Text: plainPath(folder), Why: "additionalDirectories"})
+		c.Add(draft.Entry{List: list, Text: plainPath(paths.Quote(folder)), Why: "additionalDirectories"})
 	}
 }
 
@@ -121,6 +143,7 @@ func (c *claude) rule(verdict action.Word, rule string) {
 		c.leaveOut(fmt.Sprintf("%q", rule), "it names no tool")
 	case !found || closed && specifier == "*" && !slices.Contains(slices.Concat(readTools, editTools), tool):
 		c.wholeTool(verdict, tool)
+	case closed && verdict != action.Allow && c.parameter(verdict, tool, specifier):
 	case closed && tool == "Bash" && c.command(verdict, specifier):
 	case closed && tool == "WebFetch" && c.domain(verdict, specifier):
 	case closed && slices.Contains(slices.Concat(readTools, editTools), tool) && c.file(verdict, tool, specifier):
@@ -130,6 +153,21 @@ func (c *claude) rule(verdict action.Word, rule string) {
 		c.Note("widened: %s cannot be said exactly, so the %s is for all of %s", rule, verdict, tool)
 		c.wholeTool(verdict, tool)
 	}
+}
+
+// parameters lists those of the tools that have specifiers of their own too. A restriction on any other tool is widened.
+const parameters = "Bash(run_in_background Bash(dangerouslyDisableSandbox Bash(description Read(offset Read(limit Read(pages " +
+	"Edit(old_string Edit(new_string Edit(replace_all Write(content Grep(pattern Grep(glob Grep(output_mode Glob(pattern Bash(timeout"
+
+// parameter carries over a deny or an ask of the form Tool(parameter:value), and reports whether that is all it can mean.
+func (c *claude) parameter(verdict action.Word, tool, specifier string) bool {
+	name, value, found := strings.Cut(specifier, ":")
+	if name = strings.TrimSpace(name); !found || !slices.Contains(strings.Fields(parameters), tool+"("+name) {
+		return false
+	}
+	when := "has(args." + name + ") && " + matches("string(args."+name+")", starsAsRegexp(strings.TrimSpace(value), ".*"))
+	c.Add(draft.Entry{List: draft.Tools, Verdict: verdict, Text: tool, When: when})
+	return name != "timeout" // that is a program too
 }
 
 func (c *claude) wholeTool(verdict action.Word, tool string) {
@@ -149,8 +187,15 @@ func (c *claude) wholeTool(verdict action.Word, tool string) {
 	case tool == "Read" && allow:
 		c.leaveOut("Read outside the project", "name the folders under read_only")
 		return
+	case tool == "Read":
+		if names = readTools; verdict == action.Deny {
+			names = append(slices.Clone(names), "Edit", "MultiEdit", "Write")
+		}
 	case tool == "Bash":
 		c.Add(draft.Entry{List: draft.Commands, Verdict: verdict, Text: "*"})
+	case tool == "WebFetch" && allow && c.sandboxed:
+		c.leaveOut("WebFetch for any domain", "the grant would open every host to the sandbox's commands too")
+		return
 	case tool == "WebFetch" && allow:
 		c.Add(draft.Entry{List: draft.AllowedEndpoints, Text: "GET */**", Why: "WebFetch"})
 	}
@@ -173,18 +218,28 @@ func (c *claude) domain(verdict action.Word, specifier string) bool {
 	c.Add(draft.Entry{List: draft.AllowedEndpoints, Text: "GET " + host + "/**", Why: "WebFetch"})
 	e := draft.Entry{List: draft.Tools, Verdict: verdict, Text: "WebFetch", Why: "endpoint rules bound it"}
 	if c.sandboxed { // the sandbox's domains are for commands alone
-		e.When, e.Why = matches("args.url", "https://"+starsAsRegexp(host, "[a-z0-9.-]+")+"(/.*)?"), ""
+		name, wild := strings.CutPrefix(host, "*.")
+		expression := starsAsRegexp(name, "[a-z0-9-]+")
+		if wild {
+			expression = `[a-z0-9.-]+\.` + expression
+		}
+		e.When, e.Why = matches("args.url", "https://"+expression+"(/.*)?"), ""
 	}
 	c.Add(e)
 	return true
 }
 
+// root is where the settings' own paths start.
+func (c *claude) root() string {
+	if c.UserSettings {
+		return "~/.claude"
+	}
+	return "."
+}
+
 // file carries over a gitignore pattern: //absolute, ~/home, /from the settings' root, or relative.
 func (c *claude) file(verdict action.Word, tool, pattern string) bool {
-	allow, root := verdict == action.Allow, "."
-	if c.UserSettings {
-		root = "~/.claude"
-	}
+	allow, root := verdict == action.Allow, c.root()
 	if pattern == "" || pattern[0] == '!' || allow && tool != "Read" && tool != "Edit" {
 		return false
 	}

@@ -15,6 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/author/draft"
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
@@ -104,20 +105,28 @@ func (m *importer) leaveOutKeys(prefix string, rest others, but ...string) {
 // settleFiles mends two differences. Here a deeper read_only takes writing away, and a read_write
 // lifts the protection of a path that it names; in Claude Code and sandbox-runtime neither does.
 func (m *importer) settleFiles() {
-	under := func(list draft.List, pattern string) bool {
-		return slices.ContainsFunc(m.Entries, func(e draft.Entry) bool {
-			return e.List == list && (anchored(e.Text) == anchored(pattern) || paths.Compile(anchored(e.Text)).Covers(anchored(pattern)))
-		})
-	}
+	protected := m.covering(draft.Protected)
 	for i, e := range m.Entries {
-		if e.List == draft.ReadWrite && under(draft.Protected, e.Text) {
+		if e.List == draft.ReadWrite && protected(e.Text) {
 			m.leaveOut("writing "+e.Text, "a deny covers all of it")
 			m.Entries[i].List = draft.ReadOnly
 		}
 	}
-	m.Entries = slices.DeleteFunc(slices.Clone(m.Entries), func(e draft.Entry) bool {
-		return e.List == draft.ReadOnly && e.Text != "/" && under(draft.ReadWrite, e.Text)
-	})
+	writable := m.covering(draft.ReadWrite)
+	m.Entries = slices.DeleteFunc(m.Entries, func(e draft.Entry) bool { return e.List == draft.ReadOnly && e.Text != "/" && writable(e.Text) })
+}
+
+// covering returns a test of whether some entry of a list covers a pattern.
+func (m *importer) covering(list draft.List) func(pattern string) bool {
+	var rules []action.FileRule
+	same := map[string]bool{}
+	for _, e := range m.Entries {
+		if e.List == list {
+			rules, same[anchored(e.Text)] = append(rules, action.FileRule{Path: anchored(e.Text), Access: action.ReadOnly}), true
+		}
+	}
+	table := paths.New(rules)
+	return func(pattern string) bool { return same[anchored(pattern)] || table.Lookup(anchored(pattern)).Read }
 }
 
 // anchored gives relative patterns, and those in the home, a root to be compared under.

@@ -91,16 +91,34 @@ network_policies:
         deny_rules: [{method: "*", path: "/repos/*/secret?"}]
   tunnel: {binaries: [{path: /usr/bin/curl}], endpoints: [{host: api.test, port: 443}]}
   tree: {binaries: [{path: "/opt/x/**"}], endpoints: [{host: tree.test, port: 443}]}
+  pinned:
+    binaries: [{path: "/**"}]
+    endpoints:
+      - {host: db.test, port: 5432, allowed_ips: [10.0.0.0/24]}
+      - {host: db.test, port: 5432}
+      - {host: 10.0.0.7, port: 5432, allowed_ips: [10.0.0.0/24]}
+      - {host: 10.0.1.7, port: 5432, allowed_ips: [10.0.0.0/24]}
+  parent:
+    binaries: [{path: /usr/bin/parent}]
+    endpoints: [{host: shared.test, port: 443, protocol: rest, enforcement: enforce, access: read-only, deny_rules: [{method: "*", path: /admin}]}]
+  child: {binaries: [{path: /usr/bin/child}], endpoints: [{host: shared.test, port: 443, protocol: rest, enforcement: enforce, access: full}]}
+  other: {binaries: [{path: /usr/bin/other}], endpoints: [{host: shared.test, port: 443}]}
   nobody: {endpoints: [{host: nobody.test, port: 443}]}
 `
 
 func TestOpenShell(t *testing.T) {
 	expect(t, openShellSource, Options{}, `
-		allow {'read':'/srv/a*/x'}
-		deny {'read':'/srv/ab'}
-		allow {'write':'/data/x'}
+		deny {'read':'/srv/a*/x'}
+		deny {'write':'/data/x'}
 		deny {'write':'/project/x'}
-		note left out: /tmp
+		note left out: /srv/a*, /tmp, /data
+		deny {'connect':'db.test:5432'}
+		note cannot hold a name to allowed_ips
+		allow {'connect':'10.0.0.7:5432'}
+		deny {'connect':'10.0.1.7:5432'}
+		allow {'http':'GET https://shared.test/x','program':'/usr/bin/child'}
+		deny {'http':'GET https://shared.test/admin','program':'/usr/bin/child'}
+		deny {'http':'POST https://shared.test/x','program':'/usr/bin/other'}
 		allow {'http':'GET https://a.one.test/x'}
 		deny {'http':'GET https://a.b.one.test/x'}
 		deny {'http':'POST https://a.one.test/x'}
@@ -178,6 +196,30 @@ func TestClaudeCode(t *testing.T) {
 		deny {'tool':'WebSearch'}`)
 }
 
+func TestClaudeCodeNeverWidens(t *testing.T) {
+	expect(t, `{"permissions": {"defaultMode": "acceptEdits", "allow": ["Bash(echo *)", "Bash(find *)", "Bash(setsid *)", "Bash(make)"],
+		"deny": ["Bash(run_in_background:true)"], "ask": ["Read(pages:*)"]}}`, Options{}, `
+		allow {'tool':'Bash','args':{'command':'make','run_in_background':false}}
+		deny {'tool':'Bash','args':{'command':'make','run_in_background':true}}
+		allow {'tool':'Read','args':{'file_path':'a'}}
+		ask {'tool':'Read','args':{'file_path':'a','pages':'1'}}
+		allow {'tool':'Bash','args':{'command':'find . -name x'}}
+		ask {'tool':'Bash','args':{'command':'find . -name x -delete'}}
+		ask {'tool':'Bash','args':{'command':'setsid make'}}
+		allow {'tool':'Edit','args':{'file_path':'src/npmrc'}}
+		ask {'tool':'Edit','args':{'file_path':'src/.npmrc'}}
+		ask {'tool':'Write','args':{'file_path':'.cargo/config.toml'}}
+		ask {'tool':'Bash','args':{'command':'echo x > .git/HEAD'}}`)
+	expect(t, `{"permissions": {"allow": ["Edit"], "deny": ["Read"]}}`, Options{}, `
+		deny {'tool':'Grep','args':{'path':'a'}}
+		deny {'tool':'Edit','args':{'file_path':'a'}}`)
+	expect(t, `{"permissions": {"allow": ["WebFetch"]}, "sandbox": {"enabled": true, "filesystem": {"allowRead": [".."], "denyRead": ["keys"]}}}`, Options{UserSettings: true}, `
+		deny {'read':'/other'}
+		allow {'read':'/home/kim/.claude/x'}
+		deny {'read':'/home/kim/.claude/keys'}
+		ask {'http':'GET https://a.test/'}`)
+}
+
 const runtimeSource = `{"network": {"allowedDomains": ["*.a.test", "b.test", "c.test:8443"], "deniedDomains": ["bad.a.test"], "allowUnixSockets": ["/x"]},
 	"filesystem": {"denyRead": ["~/.ssh"], "allowRead": ["~/.ssh/config"], "allowWrite": [".", "conf/x"], "denyWrite": ["conf"]}}`
 
@@ -195,6 +237,27 @@ func TestSandboxRuntime(t *testing.T) {
 		deny {'write':'/project/.gitmodules'}
 		deny {'write':'/srv/x'}
 		note allowUnixSockets`)
+	expect(t, `{"network": {"allowedDomains": ["*.a.test", "git.test", "docs.test", "*", "*.test"], "allowRead": ["docs.test"],
+		"denyWrite": ["*-up.x.a.test", {"path": "git.test/admin", "unless": ["git.test/admin/x"]}]},
+		"filesystem": {"denyRead": ["**.pem", {"path": "/srv/[a]", "literal": true}], "allowWrite": ["src/**", "*.md", "{a,b}", ".vscode"]}}`, Options{}, `
+		allow {'connect':'y.a.test:443'}
+		deny {'connect':'b.test:443'}
+		deny {'http':'POST https://git.test/admin'}
+		deny {'http':'POST https://docs.test/'}
+		deny {'http':'POST https://b.c-up.x.a.test/'}
+		deny {'read':'/project/k.pem'}
+		deny {'read':'/project/a/b/k.pem'}
+		deny {'read':'/srv/[a]'}
+		allow {'read':'/srv/a'}
+		allow {'write':'/project/src/x'}
+		deny {'write':'/project/x.md'}
+		deny {'write':'/project/a'}
+		deny {'write':'/project/.vscode/tasks.json'}`)
+	for _, guard := range []string{`"deniedResolvedAddresses": ["10.0.0.0/8"]`, `"deniedDomains": ["10.0.0.8"]`} {
+		expect(t, `{"network": {"allowedDomains": ["a.test", "10.0.0.7"], `+guard+`}}`, Options{}, `
+			deny {'connect':'a.test:443'}
+			allow {'connect':'10.0.0.7:443'}`)
+	}
 }
 
 func TestBadFilesAreRefused(t *testing.T) {

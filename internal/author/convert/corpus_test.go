@@ -31,6 +31,7 @@ type reference struct {
 			Host, Protocol, Enforcement, Access string
 
 			Port  int
+			IPs   []string `yaml:"allowed_ips"`
 			Rules []struct {
 				Allow struct {
 					Method, Path string
@@ -57,6 +58,7 @@ type request struct {
 	port                               int
 }
 
+// allows reports whether a request passes whatever address its host has, and whatever started its program.
 func (ref *reference) allows(r request) bool {
 	for _, m := range ref.Middlewares {
 		if slices.ContainsFunc(m.Endpoints.Include, func(host string) bool { return globbed(host, ".", r.host) }) {
@@ -65,19 +67,22 @@ func (ref *reference) allows(r request) bool {
 	}
 	var tunnelled, inspected, allowed bool
 	for _, rule := range ref.Rules {
-		if !slices.ContainsFunc(rule.Binaries, func(b struct{ Path string }) bool { return globbed(b.Path, "/", r.program) }) {
-			continue
-		}
+		own := slices.ContainsFunc(rule.Binaries, func(b struct{ Path string }) bool { return globbed(b.Path, "/", r.program) })
 		for _, e := range rule.Endpoints {
 			if e.Port != r.port || !globbed(e.Host, ".", r.host) {
 				continue
 			}
+			if len(e.IPs) > 0 {
+				return false
+			}
 			if e.Protocol == "" || e.Protocol == "tcp" {
-				tunnelled = true
+				tunnelled = tunnelled || own
 				continue
 			}
-			inspected = true
-			allowed = allowed || e.Enforcement != "enforce" || e.Access == "full" ||
+			if inspected = inspected || e.Enforcement == "enforce" && e.Access != "full"; !own {
+				continue
+			}
+			allowed = allowed || e.Enforcement != "enforce" && !ref.enforced(r) || e.Access == "full" ||
 				strings.Contains(map[string]string{"read-only": "GET HEAD OPTIONS", "read-write": "GET HEAD OPTIONS POST PUT PATCH"}[e.Access], r.method)
 			for _, x := range e.Rules {
 				fits := (x.Allow.Method == "*" || x.Allow.Method == r.method) && globbed(x.Allow.Path, "/", r.path)
@@ -89,6 +94,18 @@ func (ref *reference) allows(r request) bool {
 		}
 	}
 	return allowed || tunnelled && !inspected
+}
+
+// enforced reports whether any rule enforces its request rules on the host.
+func (ref *reference) enforced(r request) bool {
+	for _, rule := range ref.Rules {
+		for _, e := range rule.Endpoints {
+			if e.Port == r.port && globbed(e.Host, ".", r.host) && e.Protocol != "" && e.Enforcement == "enforce" {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // requests returns, for each binary and endpoint, requests within its rules and just outside them.
@@ -148,10 +165,9 @@ func TestOpenShellCorpus(t *testing.T) {
 				return
 			}
 			for _, path := range slices.Concat(ref.Files.RO, ref.Files.RW) {
-				if !regexp.MustCompile("^/(tmp|proc|dev)").MatchString(path) { // the sandbox has its own
-					check(action.Action{Read: path + "/x"}, true)
-					check(action.Action{Write: path + "/x"}, !slices.Contains(ref.Files.RO, path))
-				}
+				// It is a container's, so of the host's only the base system is there.
+				check(action.Action{Read: path + "/x"}, slices.Contains([]string{"/usr", "/bin", "/lib", "/lib64"}, path))
+				check(action.Action{Write: path + "/x"}, false)
 			}
 		})
 	}

@@ -11,13 +11,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/author/draft"
 	"github.com/lidgate/lidgate/internal/policy"
-	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
 // maxEndpoints bounds an OpenShell policy, whose endpoints are compared in pairs.
@@ -64,6 +62,9 @@ type grant struct {
 	programs []string
 	address  string
 	reach    *policy.Endpoint
+	// sharing holds the grants that may be for the same host and port, itself among them. OpenShell
+	// applies a rule to all that its binaries start, so their restrictions may hold for any program.
+	sharing []*grant
 }
 
 func (g *grant) String() string { return fmt.Sprintf("%s:%d%s in %s", g.Host, g.Port, g.Path, g.rule) }
@@ -86,17 +87,23 @@ func (m *importer) openShell(data []byte) error {
 		return errors.New("it has more than " + strconv.Itoa(maxEndpoints) + " endpoints")
 	}
 	for _, g := range grants {
+		g.sharing = slices.DeleteFunc(slices.Clone(grants), func(other *grant) bool { return !mayShareHost(g.reach, other.reach) })
+	}
+	for _, g := range grants {
+		if g.inspected() && slices.ContainsFunc(g.sharing, func(other *grant) bool { return other.inspected() && m.enforces(other) }) {
+			g.Enforcement = "enforce"
+		}
 		if g.inspected() {
 			m.denyRequests(g)
 		}
-		if why := cmp.Or(file.filteredBy(g), unreachable(g), unknownTerms(g)); why != "" {
+		if why := cmp.Or(file.filteredBy(g), unreachable(g), outsideAllowedIPs(g), unknownTerms(g)); why != "" {
 			m.leaveOut(g.String(), why)
 			continue
 		}
 		if m.noteDifferences(g); g.inspected() {
-			m.allowRequests(g, grants)
+			m.allowRequests(g)
 		} else {
-			m.allowTunnel(g, grants)
+			m.allowTunnel(g)
 		}
 	}
 	return nil
@@ -111,27 +118,9 @@ func (m *importer) openShellFiles(file *openShellFile) {
 		return
 	}
 	m.leaveOutKeys("filesystem_policy.", f.Rest)
-	var private []string
-	for i, name := range slices.Concat(f.ReadOnly, f.ReadWrite) {
-		list, clean := draft.ReadWrite, path.Clean(name)
-		if i < len(f.ReadOnly) {
-			list = draft.ReadOnly
-		}
-		switch {
-		case !path.IsAbs(name) || strings.Contains(name+"/", "/../") || clean == "/" && list == draft.ReadWrite:
-			m.leaveOut("the path "+name, "OpenShell refuses it too")
-		case clean == "/tmp" || paths.Within(clean, "/proc") || paths.Within(clean, "/dev"):
-			private = append(private, clean)
-		default:
-			if list == draft.ReadOnly && slices.ContainsFunc(f.ReadWrite, func(above string) bool { return paths.Within(clean, path.Clean(above)) }) {
-				m.leaveOut("writing "+clean, "it is listed as read_only, which OpenShell does not enforce below a read_write path")
-			}
-			m.Add(draft.Entry{List: list, Text: paths.Quote(clean)})
-			m.Note("differs: the paths were a container's, and here they are this machine's; check each before you use it")
-		}
-	}
-	if len(private) > 0 {
-		m.leaveOut(strings.Join(private, ", "), "the sandbox has its own /tmp, /proc and /dev, and a grant would show the host's")
+	// The same path here is the host's, with the host's secrets in it.
+	if listed := slices.Concat(f.ReadOnly, f.ReadWrite); len(listed) > 0 {
+		m.leaveOut(strings.Join(listed, ", "), "these are a container's paths; the system's programs are here anyway, so grant what else of this machine is needed")
 	}
 }
 
@@ -240,13 +229,24 @@ func unreachable(g *grant) string {
 		return "OpenShell never reaches a loopback or link-local address"
 	case slices.Contains([]uint16{2379, 2380, 6443, 10250, 10255}, g.Port):
 		return "OpenShell never reaches a port of the Kubernetes control plane"
-	case err == nil && len(g.AllowedIPs) > 0 && !slices.ContainsFunc(g.AllowedIPs, func(allowed string) bool {
-		prefix, err := netip.ParsePrefix(allowed)
-		return allowed == g.reach.Host || err == nil && prefix.Contains(address)
-	}):
-		return "it is outside its own allowed_ips"
-	case g.reach.Wild() && len(g.AllowedIPs) > 0:
-		return "Lidgate cannot hold a wildcard to allowed_ips"
+	}
+	return ""
+}
+
+// outsideAllowedIPs says why a destination may have an address that OpenShell would refuse.
+func outsideAllowedIPs(g *grant) string {
+	address, err := netip.ParseAddr(g.reach.Host)
+	for _, other := range g.sharing {
+		switch {
+		case len(other.AllowedIPs) == 0:
+		case err != nil:
+			return "Lidgate cannot hold a name to allowed_ips; allow it yourself, with its address under network.hosts"
+		case !slices.ContainsFunc(other.AllowedIPs, func(allowed string) bool {
+			prefix, err := netip.ParsePrefix(allowed)
+			return allowed == g.reach.Host || err == nil && prefix.Contains(address)
+		}):
+			return "it is outside allowed_ips"
+		}
 	}
 	return ""
 }
@@ -273,29 +273,18 @@ func unknownKeys(keys []string) string {
 
 func (m *importer) noteDifferences(g *grant) {
 	if g.programs != nil {
-		m.Note("differs: a binary also stood for the programs that it starts; here a rule is for the program that connects, so add those")
-	}
-	if len(g.AllowedIPs) > 0 {
-		m.leaveOut("allowed_ips of "+g.String(), "the host is reached at whatever address it has; fix one under network.hosts")
+		m.Note("narrowed: a binary also stood for the programs that it starts; here a grant is for the program that connects, so add those, and a deny is for every program")
 	}
 	for _, key := range g.Rest.keys("tls") {
 		m.leaveOut(key+" of "+g.String(), "give keys under `secrets`")
 	}
 }
 
-// allowTunnel grants a host and port, but not to a program for which another rule has it inspected.
-func (m *importer) allowTunnel(g *grant, all []*grant) {
-	programs := slices.Clone(g.programs)
-	for _, other := range all {
-		if !other.inspected() || !m.enforces(other) || other.Protocol == "rest" && other.Access == "full" && other.Path == "" || !mayShareHost(g.reach, other.reach) {
-			continue
-		}
-		before := len(programs)
-		programs = slices.DeleteFunc(programs, func(program string) bool { return mayShareProgram([]string{program}, other.programs) })
-		if len(programs) == 0 || len(programs) < before {
-			m.leaveOut(g.String()+", for the binaries of "+other.rule, "that rule's request rules hold for them")
-		}
-		if len(programs) == 0 {
+// allowTunnel grants a host and port, unless another rule may have it inspected.
+func (m *importer) allowTunnel(g *grant) {
+	for _, other := range g.sharing {
+		if other.inspected() && m.enforces(other) && (other.Protocol != "rest" || other.Access != "full" || other.Path != "") {
+			m.leaveOut(g.String(), "the request rules of "+other.rule+" hold for whatever its binaries start")
 			return
 		}
 	}
@@ -303,20 +292,9 @@ func (m *importer) allowTunnel(g *grant, all []*grant) {
 		m.Note("differs from how it reads: %s has no protocol, so OpenShell ignores its access and rules", g)
 		if m.Enforce {
 			m.denyRequests(g)
-			m.allowRequests(g, nil)
+			m.allowRequests(g)
 			return
 		}
 	}
-	m.Add(draft.Entry{List: draft.Endpoints, Verdict: action.Allow, Text: g.address, Programs: programs, Why: g.rule})
-}
-
-func mayShareProgram(these, those []string) bool {
-	return these == nil || those == nil || slices.ContainsFunc(these, func(a string) bool {
-		return slices.ContainsFunc(those, func(b string) bool {
-			baseA, globA := paths.Split(a)
-			baseB, globB := paths.Split(b)
-			return doublestar.MatchUnvalidated(a, b) || doublestar.MatchUnvalidated(b, a) ||
-				globA != "" && globB != "" && (paths.Within(baseA, baseB) || paths.Within(baseB, baseA))
-		})
-	})
+	m.Add(draft.Entry{List: draft.Endpoints, Verdict: action.Allow, Text: g.address, Programs: g.programs, Why: g.rule})
 }

@@ -29,7 +29,7 @@ func (m *importer) enforces(g *grant) bool {
 	return m.Enforce || g.Enforcement != "" && g.Enforcement != "audit"
 }
 
-func (m *importer) allowRequests(g *grant, all []*grant) {
+func (m *importer) allowRequests(g *grant) {
 	var rules []requestRule
 	for _, r := range g.Rules {
 		rules = append(rules, r.Allow)
@@ -56,7 +56,7 @@ func (m *importer) allowRequests(g *grant, all []*grant) {
 			m.leaveOut(fmt.Sprintf("%s %s of %s", r.Method, r.Path, g), "an endpoint cannot say that")
 			continue
 		}
-		when := strings.Join(slices.Concat(selection(g, all), query), " && ")
+		when := strings.Join(slices.Concat(selection(g), query), " && ")
 		m.Add(draft.Entry{List: draft.Endpoints, Verdict: action.Allow, Text: match(r.Method, g, oneOrMore(r.Path)), When: when, Programs: g.programs, Why: g.rule})
 	}
 }
@@ -87,9 +87,9 @@ func (m *importer) upgrades(g *grant, rules []requestRule) (kept []requestRule) 
 	return kept
 }
 
-// denyRequests writes an endpoint's denies. What an endpoint cannot say, it denies more widely.
+// denyRequests writes an endpoint's denies, for every program. What an endpoint cannot say, it denies more widely.
 func (m *importer) denyRequests(g *grant) {
-	deny := draft.Entry{List: draft.Endpoints, Verdict: action.Deny, Programs: g.programs, Why: g.rule}
+	deny := draft.Entry{List: draft.Endpoints, Verdict: action.Deny, Why: g.rule}
 	if !m.enforces(g) && len(g.DenyRules) > 0 {
 		m.leaveOut("the deny_rules of "+g.String(), "they only audit; --enforce keeps them")
 	}
@@ -117,7 +117,7 @@ func (m *importer) denyRequests(g *grant) {
 }
 
 // selection returns the conditions under which g, of the endpoints on its host, is the one that judges a request.
-func selection(g *grant, all []*grant) (conditions []string) {
+func selection(g *grant) (conditions []string) {
 	selects := func(path string) string {
 		if folder, ok := strings.CutSuffix(path, "/**"); ok {
 			return matches("request.path", starsAsRegexp(folder, ".*")+"(/.*)?")
@@ -128,8 +128,8 @@ func selection(g *grant, all []*grant) (conditions []string) {
 	if weight(g.Path) > 0 {
 		conditions = append(conditions, selects(g.Path))
 	}
-	for _, other := range all {
-		if other.inspected() && weight(other.Path) > weight(g.Path) && mayShareHost(g.reach, other.reach) && mayShareProgram(g.programs, other.programs) {
+	for _, other := range g.sharing {
+		if other.inspected() && weight(other.Path) > weight(g.Path) {
 			conditions = append(conditions, "!"+selects(other.Path))
 		}
 	}
