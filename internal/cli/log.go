@@ -63,6 +63,7 @@ func logCommand() *cobra.Command {
 
 func printRecords(ctx context.Context, trail audit.Trail, f store.Filter, follow, asJSON bool) error {
 	out := bufio.NewWriter(os.Stdout)
+	f.Raw = asJSON
 	write := func(r store.Sealed) error {
 		line, err := r.MarshalJSON()
 		if !asJSON {

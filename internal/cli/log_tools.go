@@ -101,6 +101,7 @@ func logExportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			f.Raw = format == "json"
 			return withTrail(cmd, func(ctx context.Context, trail audit.Trail) error {
 				return audit.Export(os.Stdout, format, trail.Records(ctx, f))
 			})

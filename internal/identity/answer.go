@@ -102,7 +102,7 @@ func stillGood(tx *store.Tx, p *Principal, now time.Time) error {
 		return Rejected("the token is unknown")
 	}
 	if err == nil {
-		err = Check(&t, now)
+		err = check(&t, now)
 	}
 	return err
 }

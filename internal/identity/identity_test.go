@@ -27,6 +27,18 @@ func registry(t *testing.T) *Registry {
 
 func is[T error](err error) bool { return errors.As(err, new(T)) }
 
+// A store outlasts a release, and must go on knowing the tokens in it.
+func TestATokensHashIsFixed(t *testing.T) {
+	r := registry(t)
+	stored := store.Token{ID: "1", Kind: Approver, Name: "ana", Hash: "ed04c661dfc1139c5296ae39fa4c13d288e019d2e447a1735ab5848220b56307"}
+	if err := r.Store.Commit(t.Context(), func(tx *store.Tx) error { return tx.IssueToken(stored) }); err != nil {
+		t.Fatal(err)
+	}
+	if p, err := r.Authenticate(t.Context(), "lgt_1_SECRET"); err != nil || p.Name != "ana" {
+		t.Errorf("got %+v, %v", p, err)
+	}
+}
+
 func TestBadGrants(t *testing.T) {
 	r := registry(t)
 	for want, g := range map[string]Grant{

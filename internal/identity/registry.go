@@ -239,7 +239,7 @@ func (r *Registry) lookUp(ctx context.Context, hash string) (*Principal, error) 
 }
 
 func (p *Principal) live(now time.Time) (*Principal, error) {
-	if err := Check(&p.Token, now); err != nil {
+	if err := check(&p.Token, now); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -247,8 +247,8 @@ func (p *Principal) live(now time.Time) (*Principal, error) {
 
 const errRevoked = Rejected("the token was revoked or killed")
 
-// Check returns why a token is no longer good, or nil.
-func Check(t *store.Token, now time.Time) error {
+// check returns why a token is no longer good, or nil.
+func check(t *store.Token, now time.Time) error {
 	switch {
 	case !t.Revoked.IsZero():
 		return errRevoked

@@ -2,7 +2,6 @@ package serve
 
 import (
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/lidgate/lidgate/internal/door/api"
@@ -21,11 +20,11 @@ type Kill struct {
 func me(_ *http.Request, p *identity.Principal) (any, error) { return p.Token, nil }
 
 func (s *service) tokens(r *http.Request, _ *identity.Principal) (any, error) {
-	tokens, err := s.store.View(r.Context()).Tokens()
-	if now := time.Now(); r.URL.Query().Get("all") != "true" {
-		tokens = slices.DeleteFunc(tokens, func(t store.Token) bool { return identity.Check(&t, now) != nil })
+	at := time.Now()
+	if r.URL.Query().Get("all") == "true" {
+		at = time.Time{}
 	}
-	return listOf(tokens, err)
+	return listOf(s.store.View(r.Context()).Tokens(at))
 }
 
 func (s *service) issue(r *http.Request, p *identity.Principal) (any, error) {

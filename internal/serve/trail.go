@@ -122,17 +122,16 @@ func (s *service) counts(r *http.Request, _ *identity.Principal) (any, error) {
 	if by != "" {
 		return listOf(s.store.Tally(r.Context(), f, by))
 	}
-	f.Limit = 0
 	return listOf(s.store.Timeline(r.Context(), f, span))
 }
 
 func (s *service) sessions(r *http.Request, _ *identity.Principal) (any, error) {
 	q := readQuery(r, "agent", "limit")
-	f := store.SessionFilter{Agent: q.Get("agent"), Limit: q.limit()}
+	n := q.limit()
 	if q.err != nil {
 		return nil, q.err
 	}
-	return listOf(s.store.View(r.Context()).Sessions(f))
+	return listOf(s.store.View(r.Context()).Sessions(q.Get("agent"), n))
 }
 
 type sessionDetail struct {

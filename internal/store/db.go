@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -22,6 +23,7 @@ type querier interface {
 type row interface {
 	integer(column int) int64
 	text(column int) string
+	// bytes is good only until the next row.
 	bytes(column int) []byte
 }
 
@@ -113,13 +115,13 @@ func scan(r row, fields []any) error {
 		case *int:
 			*p = int(r.integer(i))
 		case *[]byte:
-			*p = r.bytes(i)
+			*p = bytes.Clone(r.bytes(i))
 		case *time.Time:
 			if n := r.integer(i); n != 0 {
 				*p = time.UnixMicro(n).UTC()
 			}
 		case asJSON:
-			dec := json.NewDecoder(strings.NewReader(string(r.bytes(i))))
+			dec := json.NewDecoder(bytes.NewReader(r.bytes(i)))
 			dec.UseNumber()
 			if err := dec.Decode(p.value); err != nil {
 				return fmt.Errorf("a stored value is damaged: %w", err)

@@ -4,8 +4,16 @@ import (
 	"bytes"
 	"encoding/json"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/lidgate/lidgate/internal/action"
 )
+
+// decodeRecord reads whatever encodeRecord can write: arguments are stored as they came.
+func decodeRecord(body []byte, r *action.Record) error {
+	return jsonv2.Unmarshal(body, r, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
 
 // encodeRecord gives the bytes that action.Encode does. It writes a plain call's record by itself,
 // without reflection; a test holds the two together, field by field.

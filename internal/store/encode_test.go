@@ -29,6 +29,11 @@ func FuzzEncodeRecordAgreesWithEncode(f *testing.F) {
 				if want, err := action.Encode(&r); string(got) != string(want) || (failed == nil) != (err == nil) {
 					t.Fatalf("got  %s, %v\nwant %s, %v", got, failed, want, err)
 				}
+				// Or else an honest record would break the chain.
+				var back action.Record
+				if failed == nil && (decodeRecord(got, &back) != nil || indexOf(&back) != indexOf(&r)) {
+					t.Fatalf("%s reads back as %+v", got, back)
+				}
 			})
 		}
 	})

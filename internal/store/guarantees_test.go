@@ -117,8 +117,8 @@ func testSessions(f *fixture) {
 		_, _, err := tx.OpenSession(Session{ID: "later", Started: t0.Add(1e9)})
 		return err
 	})
-	same(f, must(f.view().Sessions(SessionFilter{Limit: 1}))[0].ID, "later")
-	got := must(f.view().Sessions(SessionFilter{Workspace: "/w"}))
+	same(f, must(f.view().Sessions("", 1))[0].ID, "later")
+	got := must(f.view().Sessions("a", 0))
 	same(f, fmt.Sprint(len(got), got[0].Identity.Token, got[0].Command), "1t[sh]")
 
 	epoch := must(f.view().Epoch())
@@ -232,6 +232,7 @@ func testKill(f *fixture) {
 			}, [4]bool{dead, dead, dead, dead})
 		}
 		same(f, must(f.view().Token("approver")).Revoked.IsZero(), true)
+		same(f, len(must(f.view().Tokens(t0))), 6-int(n))
 		same(f, must(f.view().Epoch()) > epoch, true)
 	}
 	for _, vague := range []Kill{{}, {All: true, Agent: "a"}, {Agent: "a", Session: "s"}} {
@@ -256,7 +257,7 @@ func testKillRace(f *fixture) {
 		}
 	}
 	wg.Wait()
-	for _, token := range must(f.view().Tokens()) {
+	for _, token := range must(f.view().Tokens(time.Time{})) {
 		same(f, token.Revoked, t0)
 	}
 	same(f, strings.Contains(string(must(f.s.Record(f.Context(), "k")).Record.Detail), `"tokens":`), true)
@@ -329,6 +330,9 @@ func testSweep(f *fixture) {
 	f.check(f.approve("r", "kim", t0))
 	f.do(func(tx *Tx) error {
 		must(tx.Rate("k", 1, time.Minute, t0))
+		if err := tx.exec(`with recursive i (n) as (select 1 union all select n + 1 from i where n <= $1) insert into hits select 'old', n, 1 from i`, sweepStep); err != nil {
+			return err
+		}
 		return errors.Join(tx.IssuePass(Pass{ID: "p", Expires: end}), tx.Keep("k", "s", nil, end), tx.Enqueue(Message{ID: "m", Expires: end}),
 			tx.IssueToken(Token{ID: "t", Expires: end}), tx.IssuePass(Pass{ID: "for good"}))
 	})

@@ -33,11 +33,11 @@ func (k Kill) scope() (tokens, sessions, arg string, err error) {
 	case k == Kill{All: true, Reason: k.Reason}:
 		return "agent <> $1", "id <> $1", "", nil
 	case k.Agent != "" && k == Kill{Agent: k.Agent, Reason: k.Reason}:
-		return "agent = $1", "agent = $1", k.Agent, nil
+		return "agent = $1", "agent <> '' and agent = $1", k.Agent, nil
 	case k.Session != "" && k == Kill{Session: k.Session, Reason: k.Reason}:
 		return "session = $1", "id = $1", k.Session, nil
 	case k.Token != "" && k == Kill{Token: k.Token, Reason: k.Reason}:
-		return "id = $1", "token = $1", k.Token, nil
+		return "id = $1", "token <> '' and token = $1", k.Token, nil
 	}
 	return "", "", "", errors.New("a kill names one agent, one session, one token or everything")
 }
@@ -69,15 +69,18 @@ func (tx *Tx) kill(k Kill, now time.Time) (n Killed, err error) {
 	if n.Tokens, err = tx.run("update tokens set revoked = $2 where revoked = 0 and id in "+doomed, []any{arg, now}, nil); err != nil {
 		return n, err
 	}
-	n.Sessions, err = tx.run("update sessions set stopped = $2 where stopped = '' and ("+sessions+" or token in "+doomed+")", []any{arg, reason}, nil)
-	if err != nil {
-		return n, err
+	// Sessions stay for good, so each way to find them is a statement that can use an index.
+	for _, which := range []string{sessions, "token <> '' and token in " + doomed} {
+		stopped, err := tx.run("update sessions set stopped = $2 where stopped = '' and "+which, []any{arg, reason}, nil)
+		if n.Sessions += stopped; err != nil {
+			return n, err
+		}
 	}
 	rights := sessions
 	if k.Session != "" {
 		rights = "session = $1"
 	}
-	if err := tx.endRights(rights+" or token in "+doomed+" or session in (select id from sessions where stopped <> '')", arg, reason, &n); err != nil {
+	if err := tx.endRights(rights+" or token in "+doomed+" or (select stopped from sessions where id = session) <> ''", arg, reason, &n); err != nil {
 		return n, err
 	}
 	// A service's request for a caller ends with that caller too.

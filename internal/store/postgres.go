@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -49,18 +48,10 @@ func (e *postgresEngine) close() error { e.pool.Close(); return nil }
 
 func (e *postgresEngine) prepare(context.Context) error { return nil }
 
-func (e *postgresEngine) version(d db) (int, error) {
+func (e *postgresEngine) made(d db) (bool, error) {
 	// Not to_regclass: its cache can miss a table that was made while this transaction waited.
 	n, err := one(d, itself[int], "select count(*) from pg_tables where schemaname = current_schema() and tablename = 'marks'")
-	if err != nil || n == 0 {
-		return 0, err
-	}
-	return one(d, itself[int], "select n from marks where name = 'version'")
-}
-
-func (e *postgresEngine) apply(d db, statements string, version int) error {
-	return d.script(toPostgres(statements) +
-		"; insert into marks values ('version', " + strconv.Itoa(version) + ") on conflict (name) do update set n = excluded.n")
+	return n > 0, err
 }
 
 func (e *postgresEngine) view(ctx context.Context) querier { return postgresView{ctx, e} }

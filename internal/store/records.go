@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -34,6 +36,8 @@ type Filter struct {
 	// Newest turns the order round, so that Limit keeps the last records.
 	Newest bool
 	Limit  int
+	// Raw says that only the bytes are wanted, so Sealed.Record may be left empty.
+	Raw bool
 }
 
 // Sealed is a record with its place in the chain.
@@ -46,7 +50,9 @@ type Sealed struct {
 
 // MarshalJSON gives the record's own bytes, with "seq" and "hash" added at the end.
 func (s Sealed) MarshalJSON() ([]byte, error) {
-	return fmt.Appendf(nil, `%s,"seq":%d,"hash":"%x"}`, bytes.TrimSuffix(s.Body, []byte("}")), s.Seq, s.Hash), nil
+	line := append(make([]byte, 0, len(s.Body)+128), bytes.TrimSuffix(s.Body, []byte("}"))...)
+	line = strconv.AppendInt(append(line, `,"seq":`...), s.Seq, 10)
+	return append(hex.AppendEncode(append(line, `,"hash":"`...), s.Hash), `"}`...), nil
 }
 
 // UnmarshalJSON undoes MarshalJSON.
@@ -61,7 +67,7 @@ func (s *Sealed) UnmarshalJSON(data []byte) (err error) {
 	}
 	s.Seq, s.Body = place.Seq, slices.Concat(data[:end], []byte("}"))
 	s.Hash, err = hex.DecodeString(place.Hash)
-	return errors.Join(err, json.Unmarshal(s.Body, &s.Record))
+	return errors.Join(err, decodeRecord(s.Body, &s.Record))
 }
 
 func (f *Filter) where() *where {
@@ -201,29 +207,55 @@ func (v View) records(f Filter, yield func(Sealed) bool) error {
 	if f.Limit > 0 && f.Text == "" {
 		size = min(size, f.Limit)
 	}
-	quoted, _ := action.Encode(f.Text) // a string always encodes
-	text := bytes.ToLower(quoted[1 : len(quoted)-1])
+	matches := textMatcher(f.Text)
 	for {
-		w := f.where()
-		found, err := list(v.db, func(r *Sealed) []any { return []any{&r.Seq, &r.Hash, &r.Body} },
-			"select seq, hash, body from records"+w.String()+order+limit(size), w.args...)
+		var found []Sealed
+		w, read := f.where(), 0
+		_, err := v.run("select seq, hash, body from records"+w.String()+order+limit(size), w.args, func(r row) error {
+			read++
+			if *edge = r.integer(0); matches(r.bytes(2)) {
+				found = append(found, Sealed{Link: Link{*edge, bytes.Clone(r.bytes(1))}, Body: bytes.Clone(r.bytes(2))})
+			}
+			return nil
+		})
 		if err != nil {
 			return err
 		}
-		for _, r := range found {
-			if *edge = r.Seq; len(text) > 0 && !bytes.Contains(bytes.ToLower(r.Body), text) {
-				continue
+		for i := range found {
+			r := &found[i]
+			if !f.Raw {
+				if err := decodeRecord(r.Body, &r.Record); err != nil {
+					return fmt.Errorf("record %d is damaged: %w", r.Seq, err)
+				}
 			}
-			if err := json.Unmarshal(r.Body, &r.Record); err != nil {
-				return fmt.Errorf("record %d is damaged: %w", r.Seq, err)
-			}
-			if f.Limit--; !yield(r) || f.Limit == 0 {
+			if f.Limit--; !yield(*r) || f.Limit == 0 {
 				return nil
 			}
 		}
-		if len(found) < size {
+		if read < size {
 			return nil
 		}
+	}
+}
+
+// textMatcher finds text, as JSON spells it and in any letter case, in a record's bytes.
+func textMatcher(text string) func(body []byte) bool {
+	quoted, _ := action.Encode(text) // a string always encodes
+	sought := bytes.ToLower(quoted[1 : len(quoted)-1])
+	var lower []byte
+	return func(body []byte) bool {
+		if len(sought) == 0 {
+			return true
+		}
+		lower = append(lower[:0], body...)
+		for i, c := range lower {
+			if c-'A' < 26 {
+				lower[i] = c + 'a' - 'A'
+			} else if c >= utf8.RuneSelf {
+				return bytes.Contains(bytes.ToLower(body), sought)
+			}
+		}
+		return bytes.Contains(lower, sought)
 	}
 }
 
@@ -251,47 +283,4 @@ func (s *Store) Record(ctx context.Context, id string) (Sealed, error) {
 		}
 	}
 	return Sealed{}, ErrNotFound
-}
-
-// Total counts the actions that had one verdict, for one key or in one span of time.
-type Total struct {
-	Key     string    `json:"key,omitempty"`
-	Start   time.Time `json:"start,omitzero"`
-	Verdict string    `json:"verdict"`
-	N       int64     `json:"n"`
-}
-
-// Tally counts actions by verdict and by one of session, task, agent, role, user, kind and target.
-// The largest totals come first.
-func (s *Store) Tally(ctx context.Context, f Filter, by string) ([]Total, error) {
-	switch by {
-	case "session", "task", "agent", "role", "kind", "target":
-	case "user":
-		by = "person"
-	default:
-		return nil, fmt.Errorf("cannot count by %q: want session, task, agent, role, user, kind or target", by)
-	}
-	return s.totals(ctx, f, by, "3 desc, 1, 2", func(t *Total) []any { return []any{&t.Key, &t.Verdict, &t.N} })
-}
-
-// Timeline counts actions by verdict in each span of time that has any, the earliest first.
-func (s *Store) Timeline(ctx context.Context, f Filter, span time.Duration) ([]Total, error) {
-	if span < time.Microsecond {
-		return nil, errors.New("a timeline's span must be positive")
-	}
-	return s.totals(ctx, f, fmt.Sprintf("at - at %% %d", span.Microseconds()), "1, 2",
-		func(t *Total) []any { return []any{&t.Start, &t.Verdict, &t.N} })
-}
-
-func (s *Store) totals(ctx context.Context, f Filter, key, order string, fields func(*Total) []any) ([]Total, error) {
-	if err := s.narrow(ctx, &f); err != nil {
-		return nil, err
-	}
-	w := f.where()
-	w.add("verdict <> ''")
-	if f.Kind == "" && key != "kind" { // these are events, and no actions
-		w.add("kind not in ('session', 'token', 'policy', 'kill', 'result', 'evidence', 'approval', 'shadow')")
-	}
-	return list(s.searching(ctx, &f).db, fields,
-		"select "+key+", verdict, cast(sum(n) as int8) from records"+w.String()+" group by 1, 2 order by "+order+limit(f.Limit), w.args...)
 }

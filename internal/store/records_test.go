@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -110,6 +111,25 @@ func testFilters(f *fixture) {
 	same(f, sum, 1500)
 	_, err := f.s.Record(f.Context(), "")
 	f.is(err, ErrNotFound)
+}
+
+func testTotals(f *fixture) {
+	const n = countStep + 50
+	f.fill(n)
+	for q, want := range map[Filter]int64{{}: n, {After: 20}: n - 20, {Before: n - 9}: n - 10, {Since: t0.Add(time.Hour), Verdict: action.Deny}: n - 60} {
+		same(f, fmt.Sprint(must(f.s.Tally(f.Context(), q, "agent"))), fmt.Sprint([]Total{{Key: "a", Verdict: "deny", N: want}}))
+	}
+}
+
+func FuzzTextSearch(f *testing.F) {
+	f.Add("Ünï K", "üNÏ k")
+	f.Add("A@Z[", "a`z{")
+	f.Fuzz(func(t *testing.T, body, text string) {
+		quoted := must(action.Encode(text))
+		if want := bytes.Contains(bytes.ToLower([]byte(body)), bytes.ToLower(quoted[1:len(quoted)-1])); textMatcher(text)([]byte(body)) != want {
+			t.Errorf("%q in %q: want %v", text, body, want)
+		}
+	})
 }
 
 func (f *fixture) breaksAt(kept Link, seq int64, about string) {

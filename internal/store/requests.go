@@ -88,7 +88,8 @@ func (tx *Tx) Ask(r Request, maxPending int) (stored Request, created bool, err 
 	for _, link := range who.Chain {
 		callers += link.Token + " "
 	}
-	err = tx.exec("insert into requests values ($1,$2,$3,$4,$5,$6,$7,$8,0,$9,$10,'','',$11,$12)",
+	err = tx.exec(`insert into requests (id, pending, status, agent, session, token, policy, needed, given, created, expires, answerer, note, body, callers)
+		values ($1,$2,$3,$4,$5,$6,$7,$8,0,$9,$10,'','',$11,$12)`,
 		r.ID, same, r.Status, agent, who.Session, who.Token, r.Policy, r.Needed, r.Created, r.Expires, asJSON{r}, callers)
 	return r, err == nil, err
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
 
@@ -86,7 +85,7 @@ func sealSome(c *postgresConn, last int64) (more bool, err error) {
 	}
 	for i := range entries {
 		var r action.Record
-		_ = json.Unmarshal(entries[i].body, &r) // a damaged record must not block the rest; Verify names it
+		_ = decodeRecord(entries[i].body, &r) // a damaged record must not block the rest; Verify names it
 		entries[i].index = indexOf(&r)
 	}
 	return len(entries) == sealStep, chain(c, entries)

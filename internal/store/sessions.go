@@ -26,8 +26,8 @@ func (s *Session) fields() []any { return []any{asJSON{s}, &s.Stopped, &s.Identi
 
 // OpenSession stores s unless its id is taken, and returns the session as it is stored.
 func (tx *Tx) OpenSession(s Session) (stored Session, created bool, err error) {
-	created, err = tx.changed("insert into sessions values ($1,$2,$3,$4,$5,'',$6) on conflict do nothing",
-		s.ID, s.Identity.Agent, s.Identity.Token, s.Started, s.Workspace, asJSON{s})
+	created, err = tx.changed("insert into sessions (id, agent, token, started, stopped, body) values ($1,$2,$3,$4,'',$5) on conflict do nothing",
+		s.ID, s.Identity.Agent, s.Identity.Token, s.Started, asJSON{s})
 	if err == nil && !created {
 		s, err = tx.Session(s.ID)
 	}
@@ -44,18 +44,13 @@ func (v View) Stopped(session string) (string, error) {
 	return orZero(one(v.db, itself[string], "select stopped from sessions where id = $1", session))
 }
 
-// SessionFilter selects sessions. What is left empty selects all.
-type SessionFilter struct {
-	Agent, Workspace string
-	Limit            int
-}
-
-// Sessions lists sessions, the newest first.
-func (v View) Sessions(f SessionFilter) ([]Session, error) {
+// Sessions lists the newest n sessions, of one agent if it is named.
+func (v View) Sessions(agent string, n int) ([]Session, error) {
 	var w where
-	w.equal("agent", f.Agent)
-	w.equal("workspace", f.Workspace)
-	return list(v.db, (*Session).fields, "select "+sessionColumns+" from sessions"+w.String()+" order by started desc, id desc"+limit(f.Limit), w.args...)
+	if agent != "" {
+		w.add("agent <> '' and agent = ?", agent) // a partial index needs its condition spelt out
+	}
+	return list(v.db, (*Session).fields, "select "+sessionColumns+" from sessions"+w.String()+" order by started desc, id desc"+limit(n), w.args...)
 }
 
 // StopSession ends a session, with its passes and pending requests, and reports whether it was

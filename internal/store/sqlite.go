@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"sync"
 	"time"
@@ -44,8 +43,12 @@ func openSQLite(path string) (*sqliteEngine, error) {
 func (e *sqliteEngine) with(ctx context.Context, fn func(*sqliteConn) error) error {
 	select {
 	case e.slots <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
+	default: // asking a request's context for its channel has a cost
+		select {
+		case e.slots <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	defer func() { <-e.slots }()
 	c, err := e.take()
@@ -111,11 +114,16 @@ func (v sqliteView) run(sql string, args []any, each func(row) error) (n int64, 
 	return n, err
 }
 
-func (e *sqliteEngine) version(d db) (int, error) { return one(d, itself[int], "pragma user_version") }
-
-func (e *sqliteEngine) apply(d db, statements string, version int) error {
-	return d.script(fmt.Sprintf("%s; pragma user_version = %d", statements, version))
+// made refuses another program's database, such as an evidence source that was named by mistake.
+func (e *sqliteEngine) made(d db) (bool, error) {
+	ours, err := one(d, itself[string], "select max(name = 'marks') from sqlite_schema") // null with no table at all
+	if ours == "0" {
+		return false, errForeign
+	}
+	return ours == "1", err
 }
+
+func (*sqliteEngine) translate(sql string) string { return sql }
 
 // prepare turns on the write-ahead log. SQLite does not wait for the lock that this needs.
 func (e *sqliteEngine) prepare(ctx context.Context) error {

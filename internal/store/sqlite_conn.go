@@ -38,8 +38,9 @@ func connectSQLite(path string) (*sqliteConn, error) {
 	}
 	_, err = c.conn.Config(sqlite3.DBCONFIG_NO_CKPT_ON_CLOSE, true)
 	c.conn.WALHook(c.committed)
-	// Without FULL, a power failure can undo a commit whose action has run.
-	if err = errors.Join(err, c.conn.BusyHandler(backOff()), c.conn.Exec("pragma synchronous = full; pragma journal_size_limit = 8388608")); err != nil {
+	// Without FULL, a power failure can undo a commit whose action has run. On macOS that takes fullfsync too.
+	const settings = "pragma synchronous = full; pragma fullfsync = on; pragma journal_size_limit = 8388608"
+	if err = errors.Join(err, c.conn.BusyHandler(backOff()), c.conn.Exec(settings)); err != nil {
 		_ = c.conn.Close()
 		return nil, c.explain(err)
 	}
@@ -182,4 +183,4 @@ type sqliteRow struct{ stmt *sqlite3.Stmt }
 
 func (r sqliteRow) integer(i int) int64 { return r.stmt.ColumnInt64(i) }
 func (r sqliteRow) text(i int) string   { return r.stmt.ColumnText(i) }
-func (r sqliteRow) bytes(i int) []byte  { return r.stmt.ColumnBlob(i, nil) }
+func (r sqliteRow) bytes(i int) []byte  { return r.stmt.ColumnRawBlob(i) }

@@ -3,11 +3,14 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
 	"sync"
 	"testing"
+
+	"github.com/ncruces/go-sqlite3"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -44,14 +47,21 @@ func TestBadStoresAreNamed(t *testing.T) {
 	if err := os.WriteFile(notes, text, 0o600); err != nil {
 		t.Fatal(err)
 	}
+	tracker := filepath.Join(t.TempDir(), "tracker.db")
+	conn := must(sqlite3.Open(tracker))
+	if err := errors.Join(conn.Exec("create table tasks (id)"), conn.Close()); err != nil {
+		t.Fatal(err)
+	}
+	tasks := must(os.ReadFile(tracker))
 	for url, want := range map[string]string{
-		"": "empty", "sqlite:": "empty", notes: "not an SQLite database", "mysql://host/db": "not sqlite or postgres", "postgres://kim:hunter2@[": "malformed",
+		tracker: "no store of Lidgate's",
+		"":      "empty", "sqlite:": "empty", notes: "not an SQLite database", "mysql://host/db": "not sqlite or postgres", "postgres://kim:hunter2@[": "malformed",
 	} {
 		if _, err := Open(url); !contains(err, want) || contains(err, "hunter2") {
 			t.Errorf("%q: got %v, want %q", url, err, want)
 		}
 	}
-	if !bytes.Equal(must(os.ReadFile(notes)), text) {
+	if !bytes.Equal(must(os.ReadFile(notes)), text) || !bytes.Equal(must(os.ReadFile(tracker)), tasks) {
 		t.Error("a file that is no store was changed")
 	}
 }

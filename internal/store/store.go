@@ -29,7 +29,12 @@ const patience = 15 * time.Second
 
 // engine is what differs between the databases.
 type engine interface {
-	migrator
+	// made reports whether the database holds a store's tables.
+	made(d db) (bool, error)
+	// prepare readies a database that is, or is about to be, a store.
+	prepare(ctx context.Context) error
+	// translate gives a migration in the database's own dialect.
+	translate(sql string) string
 	// view runs statements outside any transaction.
 	view(ctx context.Context) querier
 	// commit runs fn in a durable transaction. With alone, no other transaction runs beside it.
@@ -60,8 +65,20 @@ type Tx struct {
 // Open opens a store, making or migrating it if need be. url is a path, "sqlite:PATH",
 // "postgres://…" or Memory.
 func Open(url string) (*Store, error) {
+	s, err := connect(url)
+	if err == nil {
+		if err = s.migrate(context.Background()); err != nil {
+			_ = s.engine.close() // the first error says more
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the store: %w", err)
+	}
+	return s, nil
+}
+
+func connect(url string) (_ *Store, err error) {
 	s := &Store{searches: make(chan struct{}, maxSearches)}
-	var err error
 	switch scheme, _, found := strings.Cut(url, "://"); {
 	case url == "" || url == "sqlite:" || url == "sqlite://":
 		err = errors.New("its path is empty")
@@ -74,15 +91,7 @@ func Open(url string) (*Store, error) {
 	default:
 		s.engine, err = openSQLite(strings.TrimPrefix(strings.TrimPrefix(url, "sqlite://"), "sqlite:"))
 	}
-	if err == nil {
-		if err = s.migrate(context.Background()); err != nil {
-			_ = s.engine.close() // the first error says more
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the store: %w", err)
-	}
-	return s, nil
+	return s, err
 }
 
 // View returns a reader whose every call sees all that has been committed.

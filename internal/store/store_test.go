@@ -22,7 +22,7 @@ func TestBoth(t *testing.T) {
 			"sessions": testSessions, "requests": testRequests, "requests race": testRequestsRace, "kill": testKill,
 			"kill race": testKillRace, "pins": testPins, "policies": testPolicies, "outbox": testOutbox, "sweep": testSweep,
 			"batch": testBatch, "count": testCount, "filters": testFilters, "tampering": testTampering, "prune": testPrune,
-			"huge requests": testHugeRequests, "request for a caller": testRequestForCaller,
+			"totals": testTotals, "huge requests": testHugeRequests, "request for a caller": testRequestForCaller,
 		} {
 			t.Run(name, func(t *testing.T) {
 				f := &fixture{T: t, url: url(t)}
@@ -181,9 +181,9 @@ func testStartTogether(f *fixture) {
 }
 
 func testNewerRefused(f *fixture) {
-	f.do(func(tx *Tx) error { return f.s.engine.apply(tx.db, "select 1", len(migrations)+1) })
+	f.sql("update marks set n = n + 1 where name = 'version'")
 	if _, err := Open(f.url); err == nil || !contains(err, "newer Lidgate") {
 		f.Fatalf("got %v", err)
 	}
-	same(f, must(f.s.engine.version(f.view().db)), len(migrations)+1)
+	same(f, must(one(f.view().db, itself[int], "select n from marks where name = 'version'")), len(migrations)+1)
 }

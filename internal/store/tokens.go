@@ -32,7 +32,7 @@ const selectTokens = "select body, hash, revoked from tokens"
 
 // IssueToken stores a token.
 func (tx *Tx) IssueToken(t Token) error {
-	issued, err := tx.changed(`insert into tokens select $1, $2, $3, $4, $5, $6, 0, $7
+	issued, err := tx.changed(`insert into tokens (id, hash, agent, session, parent, expires, revoked, body) select $1, $2, $3, $4, $5, $6, 0, $7
 		where $5 = '' or exists (select 1 from tokens where id = $5 and revoked = 0)`,
 		t.ID, t.Hash, t.Identity.Agent, t.Identity.Session, t.Parent, t.Expires, asJSON{t})
 	if err == nil && !issued {
@@ -51,7 +51,11 @@ func (v View) TokenByHash(hash string) (Token, error) {
 	return one(v.db, (*Token).fields, selectTokens+" where hash = $1", hash)
 }
 
-// Tokens lists every token, the oldest first.
-func (v View) Tokens() ([]Token, error) {
-	return list(v.db, (*Token).fields, selectTokens+" order by id")
+// Tokens lists the tokens that are good at a time, or with the zero time all, the oldest first.
+func (v View) Tokens(at time.Time) ([]Token, error) {
+	var w where
+	if !at.IsZero() {
+		w.add("revoked = 0 and (expires = 0 or expires > ?)", at)
+	}
+	return list(v.db, (*Token).fields, selectTokens+w.String()+" order by id", w.args...)
 }

@@ -2,8 +2,9 @@ package store
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -70,16 +71,27 @@ func (w *walk) all(v View) (err error) {
 	if err := w.checkHeads(); err != nil {
 		return err
 	}
-	for after := int64(-1 << 63); ; after = w.Head.Seq {
-		rows, err := list(v.db, (*stored).fields, "select "+recordColumns+" from records where seq > $1 order by seq"+limit(page), after)
-		for i := 0; i < len(rows) && err == nil; i++ {
-			err = w.step(&rows[i])
-		}
-		if err != nil {
+	if err := w.upTo(v, math.MaxInt64); err != nil {
+		return err
+	}
+	return w.checkEnd(v)
+}
+
+// upTo steps through the rows from the very first.
+func (w *walk) upTo(v View, last int64) error {
+	var this stored
+	fields := this.fields()
+	for after := int64(math.MinInt64); ; after = w.Head.Seq {
+		n := 0
+		_, err := v.run("select "+recordColumns+" from records where seq > $1 and seq <= $2 order by seq"+limit(page), []any{after, last}, func(r row) error {
+			n++
+			if err := scan(r, fields); err != nil {
+				return err
+			}
+			return w.step(&this)
+		})
+		if err != nil || n < page {
 			return err
-		}
-		if len(rows) < page {
-			return w.checkEnd(v)
 		}
 	}
 }
@@ -94,7 +106,7 @@ func (w *walk) step(row *stored) error {
 		return &BreakError{row.Seq, "it lies before the start of the chain"}
 	case !want.equal(row.Link):
 		return &BreakError{row.Seq, "it was edited or moved, for its hash does not match"}
-	case json.Unmarshal(row.body, &r) != nil:
+	case decodeRecord(row.body, &r) != nil:
 		return &BreakError{row.Seq, "it is not a record"}
 	case indexOf(&r) != row.index, row.latest != max(w.latest, row.at) && (w.Head.Seq > w.Pruned.Seq || row.latest < row.at):
 		return &BreakError{row.Seq, "the columns that searches use were edited"}
@@ -139,46 +151,47 @@ const (
 // sequence number upTo. Each removal is itself recorded, with the link that the chain now starts
 // from. It returns how many records went.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time, upTo int64, now time.Time) (total int64, err error) {
-	old, err := s.View(ctx).lastBefore(cutoff)
-	for n := int64(pruneStep); n == pruneStep && err == nil; {
-		if err = s.Commit(ctx, func(tx *Tx) (err error) { n, err = tx.prune(min(old, upTo), now); return err }); err == nil {
-			total += n
+	v := s.View(ctx)
+	old, err := v.lastBefore(cutoff)
+	for err == nil {
+		var from, to Link
+		if from, err = v.link("pruned"); err != nil || from.Seq >= min(old, upTo) {
+			break
+		}
+		// Removing a broken stretch would destroy the proof that it was broken. Writers go on while it is checked.
+		var broken error
+		to, broken = v.stretch(from, min(old, upTo, from.Seq+pruneStep))
+		var mine bool
+		err = s.Commit(ctx, func(tx *Tx) (err error) {
+			// If another process has got here first, what looked broken was only gone.
+			if mine, err = tx.changed("update marks set n = n where name = 'pruned' and n = $1", from.Seq); err != nil || !mine {
+				return err
+			}
+			if broken != nil {
+				return broken
+			}
+			return tx.prune(from, to, now)
+		})
+		if err == nil && mine {
+			total += to.Seq - from.Seq
 		}
 	}
 	return total, err
 }
 
-func (tx *Tx) prune(upTo int64, now time.Time) (int64, error) {
-	from, err := tx.link("pruned")
-	if err != nil || from.Seq >= upTo {
-		return 0, err
-	}
-	// Removing a broken stretch would destroy the proof that it was broken.
+// stretch checks the records after from, up to a sequence number, and returns the link of the last.
+func (v View) stretch(from Link, upTo int64) (Link, error) {
 	w := walk{Verified: Verified{from, from}}
-	upTo = min(upTo, from.Seq+pruneStep)
-	rows, err := list(tx.db, (*stored).fields, "select "+recordColumns+" from records where seq <= $1 order by seq"+limit(pruneStep), upTo)
-	if err != nil {
-		return 0, err
+	err := w.upTo(v, upTo)
+	if err == nil && w.Head.Seq != upTo {
+		err = &BreakError{w.Head.Seq + 1, "it is missing"}
 	}
-	if mine, err := tx.changed("update marks set n = $2 where name = 'pruned' and n = $1", from.Seq, upTo); err != nil || !mine {
-		return 0, err
-	}
-	for i := range rows {
-		if err := w.step(&rows[i]); err != nil {
-			return 0, err
-		}
-	}
-	if w.Head.Seq != upTo {
-		return 0, &BreakError{w.Head.Seq + 1, "it is missing"}
-	}
-	if err := tx.setLink("pruned", w.Head); err != nil {
-		return 0, err
-	}
-	if err := tx.exec("delete from records where seq <= $1", upTo); err != nil {
-		return 0, err
-	}
-	return upTo - from.Seq, tx.Record(&action.Record{
-		ID: action.NewID(), Time: now.UTC(), Kind: kindRetention, Target: w.Head.String(),
-		Reason: fmt.Sprintf("records %d to %d were past retention and have been removed", from.Seq+1, upTo),
-	})
+	return w.Head, err
+}
+
+func (tx *Tx) prune(from, to Link, now time.Time) error {
+	return errors.Join(tx.setLink("pruned", to), tx.exec("delete from records where seq <= $1", to.Seq), tx.Record(&action.Record{
+		ID: action.NewID(), Time: now.UTC(), Kind: kindRetention, Target: to.String(),
+		Reason: fmt.Sprintf("records %d to %d were past retention and have been removed", from.Seq+1, to.Seq),
+	}))
 }

@@ -47,16 +47,34 @@ export function feed(signal, filter, nothing, brief = false) {
     const onclick = () => attempt(foot, async () => addOlder(await get("records", { ...filter, limit: pageSize, before: oldest })));
     put(foot, page.length === pageSize && h("button", { onclick }, t("Show older")), !rows.hasChildNodes() && empty(nothing));
   }
-  live(signal, 3, () => get("records", { ...filter, limit: pageSize, after: newest }), (page) => {
-    if (newest === 0 || page.length === pageSize) { // a full page may not reach back to what is shown
+  // Going by the head spares each round the records that the filter has already passed over.
+  async function load() {
+    const head = (await get("records", { limit: 1 }))[0]?.seq ?? 0;
+    return { head, page: await get("records", { ...filter, limit: pageSize, after: newest, before: head + 1 }) };
+  }
+  live(signal, 3, load, ({ head, page }) => {
+    if (!rows.hasChildNodes() || page.length === pageSize) { // a full page may not reach back to what is shown
       put(rows);
       addOlder(page);
     } else {
       rows.prepend(...page.map((r) => record(r, brief)));
     }
-    newest = page[0]?.seq ?? newest;
+    newest = head;
   });
   return h("div.card.feed", rows, foot);
+}
+
+// counter loads the chart's totals. After the first time, it counts only the last two spans again.
+function counter(since, filter) {
+  const span = ranges[since].minutes * 60_000;
+  let totals = [];
+  const start = (total) => Date.parse(total.start);
+  return async () => {
+    const from = totals.length ? start(totals.at(-1)) - span : 0, first = Date.now() - parseInt(since) * 3_600_000;
+    const kept = from > first ? totals.filter((total) => start(total) < from && start(total) + span > first) : [];
+    const fresh = await get("records/counts", { ...filter, since: from > first ? new Date(from).toISOString() : since, span: span + "ms" });
+    return (totals = [...kept, ...fresh]);
+  };
 }
 
 export function audit({ signal, query }) {
@@ -73,7 +91,7 @@ export function audit({ signal, query }) {
     h("button.solid", t("Search")));
   for (const list of filters.querySelectorAll("select")) list.onchange = () => filters.requestSubmit();
   const figure = h("div.card.pad");
-  live(signal, 10, () => get("records/counts", { since, agent, verdict, span: ranges[since].minutes + "m" }),
+  live(signal, 10, counter(since, { agent, verdict }),
     (totals) => put(figure, chart(totals, since), text && h("p.muted", t("The chart ignores the search text."))));
   return [heading("Audit trail"), filters, figure, feed(signal, { text, agent, verdict, since }, "No record matches")];
 }
