@@ -78,6 +78,15 @@ func (q *quickConn) failure(op string, err error, errno syscall.Errno) error {
 	return &net.OpError{Op: op, Net: "tcp", Addr: q.tcp.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
 }
 
+// wakeAt says how many bytes must gather before a waiting reader of conn wakes.
+func wakeAt(conn net.Conn, bytes int) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVLOWAT, bytes) })
+		}
+	}
+}
+
 // hungUp reports whether the peer has closed conn, whatever is still unread.
 func hungUp(conn net.Conn) bool { return polled(conn, unix.POLLRDHUP) }
 

@@ -12,6 +12,8 @@ import (
 
 func quick(conn net.Conn) io.ReadWriter { return conn }
 
+func wakeAt(net.Conn, int) {}
+
 // hungUp cannot tell here without reading, so the next write finds out.
 func hungUp(net.Conn) bool { return false }
 

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"time"
 )
 
 // stream is a connection whose next bytes can be looked at before they are read. Under TLS, which
@@ -147,15 +148,28 @@ func pour(dst net.Conn, src io.Reader) error {
 			}
 		}
 		if err == nil && n == len(buf) && from != nil && len(from.pending) == 0 {
-			if _, err = io.Copy(to.Conn, from.Conn); err == nil {
-				err = io.EOF
-			}
+			err = pourBulk(to.Conn, from.Conn)
 		}
 		if errors.Is(err, io.EOF) {
 			return closeWrite(to)
 		} else if err != nil {
 			return err
 		}
+	}
+}
+
+// pourBulk copies until an error or the end. Waking for each packet would cost more than the copy,
+// so after each piece it lets bytes gather, for a moment: they may be the last for a while.
+func pourBulk(dst, src net.Conn) error {
+	const piece, moment = 4 << 20, 4 * time.Millisecond
+	hurry := time.AfterFunc(moment, func() { wakeAt(src, 1) })
+	defer hurry.Stop()
+	for {
+		if _, err := io.CopyN(dst, src, piece); err != nil {
+			return err
+		}
+		wakeAt(src, len(bulk{}))
+		hurry.Reset(moment)
 	}
 }
 

@@ -61,6 +61,15 @@ func TestPlainTCPBothWaysWithAHalfClose(t *testing.T) {
 	}
 }
 
+func TestTalkGoesOnAfterBulk(t *testing.T) {
+	conn := newRig(t, lidtest.Listen(t, echo), bare).dial("api.test")
+	const size = 9 << 20
+	go func() { _, _ = conn.Write(make([]byte, size)) }()
+	_, err := io.CopyN(io.Discard, conn, size)
+	must(t, err)
+	talk(t, conn)
+}
+
 func TestNamesMustAgree(t *testing.T) {
 	const request = "GET / HTTP/1.1\r\nConnection: close\r\nHost: "
 	for _, policy := range []string{bare, "  allowed_endpoints: ['GET api.test:PORT/**']"} {
