@@ -17,14 +17,12 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-func init() {
-	register("", approvalsCommand)
-	register("", func() *cobra.Command {
-		return answerCommand("approve", "Let a held action run, once", "  lidgate approve 0vm3x1k8c2r5t7w9a4d6f8h0")
-	})
-	register("", func() *cobra.Command {
-		return answerCommand("reject", "Refuse a held action", "  lidgate reject 0vm3x1k8c2r5t7w9a4d6f8h0 --note \"push to a branch instead\"")
-	})
+func approveCommand() *cobra.Command {
+	return answerCommand("approve", "Let a held action run, once", "  lidgate approve 0vm3x1k8c2r5t7w9a4d6f8h0")
+}
+
+func rejectCommand() *cobra.Command {
+	return answerCommand("reject", "Refuse a held action", "  lidgate reject 0vm3x1k8c2r5t7w9a4d6f8h0 --note \"push to a branch instead\"")
 }
 
 func approvalsCommand() *cobra.Command {

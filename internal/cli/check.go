@@ -14,11 +14,6 @@ import (
 	"github.com/lidgate/lidgate/internal/open"
 )
 
-func init() {
-	register("", checkCommand)
-	register("", briefCommand)
-}
-
 const checkUsage = "tool NAME [JSON] | http METHOD URL [JSON] | connect HOST:PORT | exec CMD… | shell LINE | read|write|delete PATH | -"
 
 func checkCommand() *cobra.Command {

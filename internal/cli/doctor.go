@@ -11,8 +11,6 @@ import (
 	"github.com/lidgate/lidgate/internal/sandbox"
 )
 
-func init() { register("", doctorCommand) }
-
 func doctorCommand() *cobra.Command {
 	var fix, asJSON bool
 	var trial string

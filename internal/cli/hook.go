@@ -16,8 +16,6 @@ import (
 	"github.com/lidgate/lidgate/internal/policy"
 )
 
-func init() { register("", hookCommand) }
-
 func hookCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "hook claude|codex|gemini|cursor", GroupID: groupGuard,

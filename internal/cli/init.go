@@ -18,8 +18,6 @@ import (
 	"github.com/lidgate/lidgate/internal/policy"
 )
 
-func init() { register("", initCommand) }
-
 // agentsFound is the value of a bare --hooks.
 const agentsFound = "found"
 

@@ -11,8 +11,6 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-func init() { register("", killCommand) }
-
 func killCommand() *cobra.Command {
 	var k serve.Kill
 	cmd := &cobra.Command{

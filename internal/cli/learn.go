@@ -14,8 +14,6 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-func init() { register("", learnCommand) }
-
 func learnCommand() *cobra.Command {
 	var add, asJSON bool
 	cmd := &cobra.Command{

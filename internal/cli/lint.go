@@ -16,11 +16,6 @@ import (
 	"github.com/lidgate/lidgate/internal/policy"
 )
 
-func init() {
-	register("", lintCommand)
-	register("policy", schemaCommand)
-}
-
 func lintCommand() *cobra.Command {
 	var options author.LintOptions
 	var asJSON bool

@@ -15,8 +15,6 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-func init() { register("", logCommand) }
-
 // followBacklog is how many earlier records --follow starts with.
 const followBacklog = 100
 

@@ -17,13 +17,6 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-func init() {
-	register("log", logSummaryCommand)
-	register("log", logExportCommand)
-	register("log", logVerifyCommand)
-	register("log", logShipCommand)
-}
-
 func logSummaryCommand() *cobra.Command {
 	var (
 		filters logFilters

@@ -21,8 +21,6 @@ import (
 	"github.com/lidgate/lidgate/internal/serve"
 )
 
-func init() { register("", mcpCommand) }
-
 type mcpOptions struct {
 	gateway     mcp.Gateway
 	listen, url string

@@ -17,8 +17,6 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-func init() { register("policy", policyDiffCommand) }
-
 type policyDiff struct {
 	logFilters
 	failOnGain, replay, asJSON bool

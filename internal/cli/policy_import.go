@@ -11,8 +11,6 @@ import (
 	"github.com/lidgate/lidgate/internal/author/convert"
 )
 
-func init() { register("policy", importCommand) }
-
 func importCommand() *cobra.Command {
 	var options convert.Options
 	var asJSON bool

@@ -20,12 +20,6 @@ import (
 	"github.com/lidgate/lidgate/internal/versions"
 )
 
-func init() {
-	register("policy", applyCommand)
-	register("policy", historyCommand)
-	register("policy", rollbackCommand)
-}
-
 const unchanged = "\nthe old policy stays in force"
 
 func addHistoryFlags(cmd *cobra.Command) {

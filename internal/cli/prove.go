@@ -13,8 +13,6 @@ import (
 	"github.com/lidgate/lidgate/internal/serve"
 )
 
-func init() { register("", proveCommand) }
-
 func proveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prove ID NAME=VALUE…",

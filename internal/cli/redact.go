@@ -14,8 +14,6 @@ import (
 	"github.com/lidgate/lidgate/internal/open"
 )
 
-func init() { register("", redactCommand) }
-
 func redactCommand() *cobra.Command {
 	var (
 		config   pii.Config

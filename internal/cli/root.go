@@ -47,19 +47,29 @@ const (
 	groupOperate = "operate"
 )
 
-// commands holds each command's constructor, by the name of its parent ("" for the top level).
-var commands = map[string][]func() *cobra.Command{}
+// commands holds, by name, each command's constructor and then those of its subcommands.
+var commands = map[string][]func() *cobra.Command{
+	"run": {runCommand}, "mcp": {mcpCommand}, "hook": {hookCommand}, "serve": {serveCommand}, "redact": {redactCommand},
+	"init": {initCommand}, "check": {checkCommand}, "test": {testCommand}, "lint": {lintCommand}, "brief": {briefCommand}, "learn": {learnCommand},
+	"prove": {proveCommand}, "approvals": {approvalsCommand}, "approve": {approveCommand}, "reject": {rejectCommand},
+	"doctor": {doctorCommand}, "kill": {killCommand}, "diff": {diffCommand}, "undo": {undoCommand},
 
-// register adds a command. Each command's file calls it from init.
-func register(parent string, build func() *cobra.Command) {
-	commands[parent] = append(commands[parent], build)
+	"policy": {policyCommand, trustCommand, applyCommand, historyCommand, rollbackCommand, policyDiffCommand, importCommand, schemaCommand},
+	"token":  {tokenCommand, tokenIssueCommand, tokenListCommand, tokenRevokeCommand},
+	"log":    {logCommand, logSummaryCommand, logExportCommand, logVerifyCommand, logShipCommand},
 }
 
-func addChildren(parent *cobra.Command, name string) {
-	for _, build := range commands[name] {
-		child := build()
-		parent.AddCommand(child)
-		addChildren(child, strings.TrimSpace(name+" "+child.Name()))
+// addCommands builds only the command that is asked for, if one is: all of them take a while.
+func addCommands(root *cobra.Command, args []string) {
+	for name, builders := range commands {
+		if len(args) > 0 && args[0] != name && commands[args[0]] != nil {
+			continue
+		}
+		cmd := builders[0]()
+		for _, build := range builders[1:] {
+			cmd.AddCommand(build())
+		}
+		root.AddCommand(cmd)
 	}
 }
 
@@ -83,7 +93,7 @@ func Main() int {
 		&cobra.Group{ID: groupAnswer, Title: "Answer a refused or held action:"},
 		&cobra.Group{ID: groupOperate, Title: "Operate:"},
 	)
-	addChildren(root, "")
+	addCommands(root, os.Args[1:])
 	err := root.Execute()
 	if err == nil {
 		return 0

@@ -16,8 +16,6 @@ import (
 	"github.com/lidgate/lidgate/internal/run"
 )
 
-func init() { register("", runCommand) }
-
 func runCommand() *cobra.Command {
 	o := run.Options{Version: version, Stderr: os.Stderr}
 	var publish []string

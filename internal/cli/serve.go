@@ -16,8 +16,6 @@ import (
 	"github.com/lidgate/lidgate/internal/serve"
 )
 
-func init() { register("", serveCommand) }
-
 func serveCommand() *cobra.Command {
 	var c serve.Config
 	cmd := &cobra.Command{

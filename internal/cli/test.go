@@ -14,8 +14,6 @@ import (
 	"github.com/lidgate/lidgate/internal/open"
 )
 
-func init() { register("", testCommand) }
-
 func testCommand() *cobra.Command {
 	var asJSON bool
 	var junit string

@@ -19,19 +19,14 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-func init() {
-	register("", func() *cobra.Command {
-		cmd := &cobra.Command{
-			Use: "token", Short: "Issue, list and revoke tokens", GroupID: groupOperate,
-			Example: "  lidgate token issue --agent helpdesk --role support\n  lidgate token list",
-			Args:    cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-		}
-		deskFlags(cmd)
-		return cmd
-	})
-	register("token", tokenIssueCommand)
-	register("token", tokenListCommand)
-	register("token", tokenRevokeCommand)
+func tokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "token", Short: "Issue, list and revoke tokens", GroupID: groupOperate,
+		Example: "  lidgate token issue --agent helpdesk --role support\n  lidgate token list",
+		Args:    cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	deskFlags(cmd)
+	return cmd
 }
 
 func tokenIssueCommand() *cobra.Command {

@@ -18,11 +18,6 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-func init() {
-	register("", policyCommand)
-	register("policy", trustCommand)
-}
-
 func policyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "policy", GroupID: groupPolicy, Short: "Accept, apply, compare and import policies",

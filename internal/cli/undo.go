@@ -21,11 +21,6 @@ import (
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
-func init() {
-	register("", diffCommand)
-	register("", undoCommand)
-}
-
 // rewind is what diff and undo share: which checkpoint, and which paths.
 type rewind struct {
 	choice       checkpoint.Choice
