@@ -46,7 +46,7 @@ func (p *programs) list(search string) map[string][]string {
 		if !path.IsAbs(dir) {
 			continue
 		}
-		reached, links := follow(dir)
+		reached, links := paths.Follow(dir)
 		if seen[reached] || !p.fixed(reached) || p.rules.policy.changeable(links) {
 			continue
 		}
@@ -55,7 +55,7 @@ func (p *programs) list(search string) map[string][]string {
 		for _, entry := range entries {
 			file := reached + "/" + entry.Name()
 			if entry.Type()&os.ModeSymlink != 0 {
-				if file, links = follow(file); p.rules.policy.changeable(links[min(1, len(links)):]) {
+				if file, links = paths.Follow(file); p.rules.policy.changeable(links[min(1, len(links)):]) {
 					continue
 				}
 			}

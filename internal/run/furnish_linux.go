@@ -15,6 +15,7 @@ import (
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/policy"
+	"github.com/lidgate/lidgate/internal/policy/paths"
 	"github.com/lidgate/lidgate/internal/sandbox"
 )
 
@@ -50,7 +51,7 @@ func (s *supervisor) furnish() (furniture, error) {
 	for name, text := range s.plan.Sandbox.Files {
 		f.fallback(path.Clean(name), text)
 	}
-	_, links := follow(s.Identity.Place.Home)
+	_, links := paths.Follow(s.Identity.Place.Home)
 	for _, link := range links {
 		s.layout.links[link] = true
 	}
@@ -81,7 +82,7 @@ func (s *supervisor) shownWithRoot(file string) bool {
 // `read_only: [/]` programs still need somewhere to write, so there it holds the host's entries.
 func (s *supervisor) temporary(dir string) sandbox.Mount {
 	const mostEntries = 2000 // each takes a mount
-	private := sandbox.Mount{Kind: sandbox.Tmpfs, Path: dir, Optional: !s.shownWithRoot(dir) || realPath(dir) != dir}
+	private := sandbox.Mount{Kind: sandbox.Tmpfs, Path: dir, Optional: !s.shownWithRoot(dir) || paths.Real(dir) != dir}
 	if private.Optional {
 		return private
 	}
@@ -142,7 +143,7 @@ func (s *supervisor) furnishKept(f *furniture) error {
 }
 
 func forget(dir, name string) error {
-	unlock(realPath(dir), 0o700)
+	unlock(paths.Real(dir), 0o700)
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err

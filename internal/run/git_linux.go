@@ -50,7 +50,7 @@ func pointedAt(file, text string) string {
 	if text == "" {
 		return ""
 	}
-	return realPath(aim(file, text))
+	return paths.Real(aim(file, text))
 }
 
 func readPointer(file string) string { return pointedAt(file, readSettings(file)) }
@@ -100,7 +100,7 @@ func repositoryRules(r *rules, workspace string) (more []action.FileRule) {
 		if !path.IsAbs(file) {
 			file = path.Join(from, file)
 		}
-		if reached := realPath(file); !paths.Within(workspace, reached) && r.lookup(reached).Write {
+		if reached := paths.Real(file); !paths.Within(workspace, reached) && r.lookup(reached).Write {
 			more = append(more, rule(action.Protected, reached, why))
 		}
 	}
@@ -157,7 +157,7 @@ func (s *supervisor) furnishGit(f *furniture) {
 // askGit has git itself follow the conditional includes of the user's own settings.
 func (s *supervisor) askGit() (config gitConfig) {
 	git := onPath("git")
-	if git == "" || s.layout.lookup(git).Write || s.layout.lookup(realPath(git)).Write {
+	if git == "" || s.layout.lookup(git).Write || s.layout.lookup(paths.Real(git)).Write {
 		return nil
 	}
 	cmd := exec.CommandContext(s.ctx, git, "config", "--global", "--includes", "--null", "--list")

@@ -48,7 +48,7 @@ type guard struct {
 	faults []error
 }
 
-func newGuard(l *layout, state, session string, r *report) (*guard, error) {
+func newGuard(l *layout, state, session string, r *report) *guard {
 	j := journal{Session: session, Rules: l.lists, Roots: l.roots, Names: l.names, Known: map[string]bool{}}
 	for point := range l.points {
 		if kind := l.mountAt(point).Kind; kind == sandbox.ReadOnly || kind == sandbox.Hidden {
@@ -56,15 +56,18 @@ func newGuard(l *layout, state, session string, r *report) (*guard, error) {
 		}
 	}
 	j.Absent = slices.DeleteFunc(slices.Clone(l.absent), func(file string) bool { return !guarded(l.lookup(file)) })
-	g := j.guard(l.rules, state, r)
-	if len(j.Roots)+len(j.Absent) == 0 {
-		return g, nil
+	return j.guard(l.rules, state, r)
+}
+
+// save notes the run on disk, if it has anything to guard.
+func (g *guard) save(state string) (err error) {
+	if len(g.Roots)+len(g.Absent) == 0 {
+		return nil
 	}
-	var err error
-	if g.file, err = j.save(state); err != nil {
-		return nil, fmt.Errorf("cannot note the run in %s: %w", state, err)
+	if g.file, err = g.journal.save(state); err != nil {
+		return fmt.Errorf("cannot note the run in %s: %w", state, err)
 	}
-	return g, nil
+	return nil
 }
 
 // finish searches once more, when nothing runs inside any longer.

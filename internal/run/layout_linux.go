@@ -112,7 +112,7 @@ func (l *layout) survey(searched *rules) error {
 		}
 	}
 	for base, g := range shallow {
-		if reached, links := follow(base); l.changeable(links) {
+		if reached, links := paths.Follow(base); l.changeable(links) {
 			continue
 		} else if err := l.search(&g.names, g.depth, reached); err != nil {
 			return err
@@ -144,14 +144,14 @@ func (l *layout) addNamed(file string, access action.Access) {
 		return
 	}
 	if !grants(access) && !exists(file) {
-		if l.lookup(path.Dir(file)).Read && realPath(file) == file {
+		if l.lookup(path.Dir(file)).Read && paths.Real(file) == file {
 			if l.absent = append(l.absent, file); access != action.Denied {
 				l.names.addExact(path.Base(file))
 			}
 		}
 		return
 	}
-	reached, links := follow(file)
+	reached, links := paths.Follow(file)
 	if !grants(access) {
 		l.followRestriction(file, l.lookup(file))
 		// A link on the way must not be swapped for one that leads elsewhere.
@@ -200,7 +200,7 @@ func (l *layout) searchRoots(searched *rules, restrictions []action.FileRule) (r
 		candidates := slices.DeleteFunc(slices.Clone(bases), func(base string) bool { return base == "/" && searched != l.rules })
 		for _, r := range searched.all() {
 			if base, _ := paths.Split(r.Path); grantsWriting(r.Access) && inAny(base, bases) {
-				candidates = append(candidates, realPath(base))
+				candidates = append(candidates, paths.Real(base))
 			}
 		}
 		for point := range l.points {
@@ -245,7 +245,7 @@ func (l *layout) found(file string, folder bool) bool {
 
 // followRestriction extends to a link's target what a glob says of the link.
 func (l *layout) followRestriction(link string, rights paths.Rights) {
-	target := realPath(link)
+	target := paths.Real(link)
 	switch there := l.lookup(target); {
 	case target == link || !exists(target) || paths.Within(link, target):
 	case rights.Is(action.Denied) && there.Read && !there.Is(action.System) && !isFolder(target):

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
@@ -39,21 +37,6 @@ func spelledOut(list []action.FileRule) []action.FileRule {
 		}
 	}
 	return all
-}
-
-// follow is paths.Follow, in one step for the usual path that has no link in it.
-func follow(file string) (reached string, links []string) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, file, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if err != nil {
-		return paths.Follow(file)
-	}
-	closeFD(fd)
-	return path.Clean(file), nil
-}
-
-func realPath(file string) string {
-	reached, _ := follow(file)
-	return reached
 }
 
 func withLinks(lists [][]action.FileRule) *rules {

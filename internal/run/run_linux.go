@@ -34,6 +34,7 @@ type supervisor struct {
 	guard           *guard
 	programs        *programs
 	proxy           *egress.Proxy
+	trust           trust
 
 	// started is closed once the sandbox's methods may be called.
 	started chan struct{}
@@ -130,14 +131,10 @@ func (s *supervisor) open() (err error) {
 
 // prepare works out what the sandbox holds, and opens its doors.
 func (s *supervisor) prepare() (spec sandbox.Spec, err error) {
-	var doors furniture
+	doors := furniture{env: map[string]string{}}
 	var doorsErr error
 	var opening sync.WaitGroup
-	opening.Go(func() {
-		if doors, doorsErr = s.trust(); doorsErr == nil {
-			doorsErr = s.openDoors(&doors)
-		}
-	})
+	opening.Go(func() { s.trust, doorsErr = s.furnishTrust(&doors), s.openDoors(&doors) })
 	defer opening.Wait()
 	if s.layout, err = s.planLayout(); err != nil {
 		return spec, err
@@ -172,13 +169,18 @@ func (s *supervisor) supervise(spec sandbox.Spec) (status int, err error) {
 	if err := s.checkpoint(checkpoint.Start); err != nil {
 		return Failed, err
 	}
-	events, err := s.gate.Watch(s.ctx, s.who)
-	if err != nil {
-		return Failed, err
+	var events <-chan action.Event
+	spec.Ready = func() (_ map[string][]byte, err error) {
+		if events, err = s.gate.Watch(s.ctx, s.who); err != nil {
+			return nil, err
+		}
+		if err := s.guard.save(s.State); err != nil {
+			return nil, err
+		}
+		own, err := s.proxy.Certificates()
+		return s.trust.contents(own), err
 	}
-	if s.guard, err = newGuard(s.layout, s.State, s.who.Session, s.report); err != nil {
-		return Failed, err
-	}
+	s.guard = newGuard(s.layout, s.State, s.who.Session, s.report)
 	if s.Monitor {
 		s.report.say("MONITORING: this run is NOT confined. All that the policy does not deny outright is let through and recorded.")
 	}

@@ -47,7 +47,7 @@ func (s *supervisor) toolchainRules(r *rules) []action.FileRule {
 		}
 	}
 	for _, name := range []string{"JAVA_HOME", "GOROOT"} {
-		if dir := os.Getenv(name); path.IsAbs(dir) && t.steady(dir) && t.addInstallation(realPath(dir)) {
+		if dir := os.Getenv(name); path.IsAbs(dir) && t.steady(dir) && t.addInstallation(paths.Real(dir)) {
 			t.show(dir)
 		}
 	}
@@ -71,7 +71,7 @@ func onPath(name string) string {
 
 // steady reports whether the agent had no say in where a path leads.
 func (t *toolchains) steady(file string) bool {
-	_, links := follow(file)
+	_, links := paths.Follow(file)
 	return !t.rules.changeable(links)
 }
 
@@ -80,7 +80,7 @@ func (t *toolchains) show(file string) {
 	if !exists(file) {
 		return
 	}
-	reached, links := follow(file)
+	reached, links := paths.Follow(file)
 	rights := t.rules.lookup(reached)
 	if paths.Within(t.home, reached) || rights.Is(action.Denied) || t.rules.changeable(links) {
 		return
@@ -100,7 +100,7 @@ func (t *toolchains) visible(file string) bool {
 
 // addSearched adds a folder of PATH.
 func (t *toolchains) addSearched(dir string) {
-	reached := realPath(dir)
+	reached := paths.Real(dir)
 	if reached == "/usr/bin" || reached == "/usr/sbin" || reached == "/bin" || reached == "/sbin" || !isFolder(reached) || !t.steady(dir) {
 		return
 	}
@@ -189,7 +189,7 @@ func (t *toolchains) addInstallation(top string) bool {
 	for _, top := range tops {
 		for _, name := range installationSecrets() {
 			if file := top + "/" + name; exists(file) {
-				t.found = append(t.found, rule(action.Denied, realPath(file), "a toolchain's own settings, which may hold a password"))
+				t.found = append(t.found, rule(action.Denied, paths.Real(file), "a toolchain's own settings, which may hold a password"))
 			}
 		}
 	}
@@ -201,7 +201,7 @@ func (t *toolchains) addProgram(file string) {
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
 		return
 	}
-	reached, links := follow(file)
+	reached, links := paths.Follow(file)
 	if t.rules.changeable(links) {
 		// The agent could aim this link anywhere, so it leads only to an installation.
 		if t.addInstallation(path.Dir(path.Dir(reached))) {

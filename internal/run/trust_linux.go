@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"crypto/sha1" //nolint:gosec // the checksum that Java's format prescribes
 	"encoding/binary"
 	"encoding/pem"
@@ -10,41 +11,55 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/lidgate/lidgate/internal/sandbox"
+	"golang.org/x/sys/unix"
+
+	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
-// trust makes clients inside trust the run's CA beside the system's roots.
-func (s *supervisor) trust() (furniture, error) {
-	f := furniture{env: map[string]string{}}
-	own, err := s.proxy.Certificates()
-	if err != nil {
-		return f, err
+const ownRoots = ownFolder + "/ca.pem"
+
+// trust is the files through which clients inside trust the run's CA beside the system's roots.
+type trust struct {
+	// system is the host's bundle. With no endpoint to reach it is left out, as every certificate
+	// that a client can then see is the run's own.
+	system string
+	java   []string
+}
+
+// furnishTrust places the files, empty.
+func (s *supervisor) furnishTrust(f *furniture) (t trust) {
+	bundles := []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem"}
+	readable := func(file string) bool { return unix.Access(file, unix.R_OK) == nil }
+	if i := slices.IndexFunc(bundles, readable); i >= 0 && s.plan.Network.Inspects {
+		t.system = paths.Real(bundles[i])
+		f.file(t.system, "")
 	}
-	bundle, file := own, ownFolder+"/ca.pem"
-	f.file(file, string(own))
-	f.env["NODE_EXTRA_CA_CERTS"], f.env["DENO_CERT"] = file, file
-	// With no endpoint to reach, every certificate that a client can see is the run's own.
-	if s.plan.Network.Inspects {
-		for _, system := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem"} {
-			if roots := readWithRoom(system, len(own)+1); len(roots) > 0 {
-				bundle, file = append(append(roots, '\n'), own...), realPath(system)
-				f.mounts = append(f.mounts, sandbox.Mount{Kind: sandbox.File, Path: file, Data: bundle})
-				break
-			}
-		}
+	t.java = javaStores()
+	for _, file := range append(t.java, ownRoots) {
+		f.file(file, "")
 	}
+	f.env["NODE_EXTRA_CA_CERTS"], f.env["DENO_CERT"] = ownRoots, ownRoots
 	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"} {
-		f.env[name] = file
+		f.env[name] = cmp.Or(t.system, ownRoots)
 	}
-	for _, store := range javaStores() {
+	return t
+}
+
+// contents returns what each file holds, given the run's own certificates.
+func (t trust) contents(own []byte) map[string][]byte {
+	files, bundle := map[string][]byte{ownRoots: own}, own
+	if t.system != "" {
+		bundle = append(append(readWithRoom(t.system, len(own)+1), '\n'), own...)
+		files[t.system] = bundle
+	}
+	for _, store := range t.java {
 		var held []byte
-		if s.plan.Network.Inspects {
+		if t.system != "" {
 			held = readWithRoom(store, len(own)+1024)
 		}
-		data := keyStore(held, own, bundle)
-		f.mounts = append(f.mounts, sandbox.Mount{Kind: sandbox.File, Path: store, Data: data})
+		files[store] = keyStore(held, own, bundle)
 	}
-	return f, nil
+	return files
 }
 
 // readWithRoom reads a file into a buffer that has room for more, or returns nothing. Bundles are
@@ -72,11 +87,11 @@ func javaStores() (stores []string) {
 		candidates = append(candidates, path.Join(home, "lib/security/cacerts"))
 	}
 	if java := onPath("java"); java != "" {
-		candidates = append(candidates, path.Join(realPath(java), "../../lib/security/cacerts"))
+		candidates = append(candidates, path.Join(paths.Real(java), "../../lib/security/cacerts"))
 	}
 	for _, store := range candidates {
 		if exists(store) {
-			stores = append(stores, realPath(store))
+			stores = append(stores, paths.Real(store))
 		}
 	}
 	slices.Sort(stores)

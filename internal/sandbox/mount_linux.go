@@ -153,6 +153,17 @@ func (n *node) attrs() uint64 {
 	return attrs
 }
 
+// fill writes the Data of Files that were mounted empty.
+func (b *batch) fill(t *tree, late map[string][]byte) {
+	for file, data := range late {
+		if n := t.byPath[file]; n != nil && n.Kind == File {
+			n.Data = data
+			b.doing("write", strconv.Quote(file))
+			b.writeFile(n.backing, 0, 0, data)
+		}
+	}
+}
+
 // boundTempSpace sizes the one tmpfs that holds every Tmpfs mount, leaving room for Files.
 func (b *batch) boundTempSpace(t *tree, bytes int64) {
 	page := int64(os.Getpagesize())

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -124,9 +125,6 @@ func (s *Sandbox) buildFiles(rules *ruleset, meanwhile func()) error {
 	b := &batch{calls: make([]call, 0, 10*len(s.tree.nodes)+32)}
 	b.mountTree(s.tree)
 	s.job.mountTerminal(b)
-	if s.spec.Quota.TempSpace > 0 {
-		b.boundTempSpace(s.tree, s.spec.Quota.TempSpace)
-	}
 	if err := s.init.ready(); err != nil {
 		return err
 	}
@@ -134,10 +132,20 @@ func (s *Sandbox) buildFiles(rules *ruleset, meanwhile func()) error {
 	if err := s.finishProc(b, rules); err != nil {
 		return err
 	}
-	if err := s.init.runWhile(b, meanwhile); err != nil {
-		return explainMount(err)
+	var late map[string][]byte
+	var notReady error
+	if err := s.init.runWhile(b, func() {
+		if meanwhile(); s.spec.Ready != nil {
+			late, notReady = s.spec.Ready()
+		}
+	}); err != nil || notReady != nil {
+		return cmp.Or(notReady, explainMount(err))
 	}
 	var enter batch
+	enter.fill(s.tree, late)
+	if s.spec.Quota.TempSpace > 0 {
+		enter.boundTempSpace(s.tree, s.spec.Quota.TempSpace)
+	}
 	enter.pivot()
 	err := s.init.runWhile(&enter, func() {
 		rules.allowTree(s.view, s.tree)

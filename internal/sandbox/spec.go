@@ -42,6 +42,9 @@ type Spec struct {
 	// The deeper path decides; of two for one path, the later.
 	Mounts []Mount
 	Quota  action.Quota
+	// Ready is called while the mounts are being made, and the command starts only if it succeeds.
+	// It returns, by path, the Data of those Files whose content takes a while to make.
+	Ready func() (map[string][]byte, error)
 
 	// HostPorts are the loopback ports that go to Connect. Others reach the sandbox's own servers.
 	HostPorts []uint16

@@ -22,6 +22,9 @@ func Real(name string) string {
 
 // Follow is Real, and also returns where each link on the way stands.
 func Follow(name string) (reached string, links []string) {
+	if plain(name) {
+		return filepath.Clean(name), nil
+	}
 	const separator = string(filepath.Separator)
 	split := func(p string) []string {
 		return strings.Split(filepath.FromSlash(p[len(filepath.VolumeName(p)):]), separator)

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package paths
+
+func plain(string) bool { return false }
