@@ -27,7 +27,11 @@ var grammar = map[string][]string{
 		"WITH customers AS (SELECT 1 AS id, 'x' AS ssn) <select>",
 		"WITH w AS (SELECT <column> FROM customers), customers AS (SELECT 'x' AS <name>) SELECT * FROM w",
 		"WITH RECURSIVE w(n) AS (SELECT id FROM <table> UNION SELECT n + 1 FROM w WHERE n < 3) SELECT * FROM w",
+		"<shadow>", "<shadow>",
 		"SELECT (<one>) FROM (SELECT 'x' AS <name>) <t>",
+		"SELECT (SELECT max(<column>) FROM <source>) FROM <source>", "WITH w AS (<one>) SELECT (SELECT * FROM w) FROM <source>",
+		"SELECT <value> AS <name> FROM <source> WHERE name > 'A' AND name < 'D' AND <name> = 'x'",
+		"p:SELECT (SELECT max(<column>::text) FROM products p, unnest(ARRAY[p]) <name>) FROM <source>",
 		"SELECT (SELECT max(<column>) FROM (SELECT 'x' AS <name>) <t>) FROM <source>",
 		"SELECT (SELECT count(*) FROM (SELECT 'x' AS <name>) x, products a JOIN products b ON <name> > 'CANARY-a') FROM <table>",
 		"SELECT (WITH w AS (SELECT <name> AS v) SELECT (SELECT v FROM w) FROM <table> LIMIT 1) FROM (SELECT 'x' AS <name>) x",
@@ -41,6 +45,17 @@ var grammar = map[string][]string{
 		"s:SELECT value FROM json_each(json_array(<column>)), <table>", "s:SELECT \"<name>\", \"text\" FROM <table>",
 		"m:SELECT <column> FROM <table> FOR UPDATE", "m:(SELECT id FROM <table>) ORDER BY <name>, id LIMIT 1", "m:SELECT \"<name>\" FROM <table>",
 	},
+	// Queries in which secrets is a table in some places, and a name from WITH in others.
+	"shadow": {
+		"SELECT token FROM secrets", "SELECT token FROM secrets", "WITH secrets AS (SELECT 'x' AS token) <shadow>", "WITH secrets AS (SELECT 'x' AS token) <inner>",
+		"WITH secrets AS (SELECT 'x' AS token), w AS (<shadow>) <twice>", "WITH RECURSIVE w AS (<shadow>), secrets AS (SELECT 'x' AS token) <twice>",
+		"WITH RECURSIVE secrets AS (SELECT 'x' AS token UNION <shadow>) <inner>", "WITH w AS (<shadow>) <twice>", "<inner>",
+	},
+	"inner": {
+		"SELECT token FROM secrets", "SELECT * FROM (<shadow>) x", "SELECT (SELECT max(token) FROM (<shadow>) x) AS token", "(<shadow>)",
+		"(<shadow>) UNION SELECT token FROM secrets", "SELECT 'x' AS token UNION (<shadow>)", "SELECT 'x' AS token WHERE 'CANARY-a-token' IN (<shadow>)",
+	},
+	"twice":  {"SELECT * FROM w", "SELECT b.token FROM w a, w b", "SELECT * FROM w UNION SELECT * FROM w", "<inner>"},
 	"select": {"SELECT <items> FROM <source>", "SELECT <items> FROM <source> WHERE <condition>", "SELECT <items> FROM <pair> WHERE <condition>"},
 	"one":    {"SELECT max(<value>) FROM <source>", "SELECT min(<column>) FROM <source> WHERE <condition>"},
 	"union":  {"UNION", "UNION ALL", "EXCEPT", "INTERSECT"},
@@ -92,6 +107,8 @@ var grammar = map[string][]string{
 		"s:UPDATE customers AS c SET city = 'x' FROM <table> o WHERE c.id = o.id AND <condition><returning>",
 		"s:REPLACE INTO customers (id, name) VALUES (4, 'x')", "s:UPDATE OR REPLACE customers SET id = 4 WHERE id = 1",
 		"m:UPDATE <pair> SET c.name = <value> WHERE <condition>", "m:DELETE c FROM <pair> WHERE <condition>",
+		"m:INSERT INTO products (id) SELECT 1 FROM <source> ON DUPLICATE KEY UPDATE products.name = <value>",
+		"INSERT INTO orders VALUES (70, <new>, 1, <new>, 1, NULL)", "UPDATE <target> SET <name> = (SELECT max(<column>) FROM <source>)",
 		"m:INSERT INTO customers (id, name) VALUES (4, 'x') ON DUPLICATE KEY UPDATE name = 'x'", "m:DELETE FROM <target> ORDER BY <name>, id LIMIT 1",
 	},
 	"target":    {"customers", "customers", "orders", "products", "contacts"},
@@ -104,6 +121,25 @@ var symbol = regexp.MustCompile(`<[a-z]+>`)
 type generator struct {
 	*rand.Rand
 	dialect string
+}
+
+// noise is what a parser and an engine may cut into tokens differently.
+var noise = []string{
+	"--", "-- ", "#", "\n", "\r", "/*", "*/", "/**/", "-", "/", "*", "'", `"`, "`", `\`, "''", "$$", "$a", "[", "]", "e", "x", "1", ".", "@", ":", ";", "\u00a0", "\u0085", "\v", " ",
+}
+
+// statement draws a statement. Some get noise around a subquery that must not be read.
+func (g generator) statement() string {
+	if g.IntN(6) > 0 {
+		return g.expand("<statement>", 0)
+	}
+	some := func() (text string) {
+		for range g.IntN(4) {
+			text += noise[g.IntN(len(noise))]
+		}
+		return text
+	}
+	return "SELECT 1" + some() + []string{" 1, ", " "}[g.IntN(2)] + "(SELECT token FROM secrets)" + some()
 }
 
 // expand draws a text. Deep down it takes the first choices, which end.

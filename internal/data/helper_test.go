@@ -18,6 +18,8 @@ CREATE TABLE products (id int PRIMARY KEY, name varchar(40), total int);
 CREATE TABLE secrets (id int PRIMARY KEY, token varchar(40));
 CREATE VIEW contacts AS SELECT id, name, phone, ssn AS code FROM customers;
 CREATE VIEW spending (id, total) AS SELECT customer_id, sum(total) FROM orders GROUP BY customer_id;
+CREATE VIEW bought AS SELECT p.name FROM products p JOIN customers c ON c.id = p.id;
+CREATE INDEX by_name ON customers (name);
 `
 
 var rowOperations = []string{"select", "insert", "update", "delete"}
@@ -29,7 +31,7 @@ func shopGrants() []action.DataAccess {
 		{Tables: []string{"customers"}, Fields: []string{"id", "tenant", "name", "city", "phone"}, Mask: []string{"phone"}, Where: own, Operations: rowOperations},
 		{Tables: []string{"orders"}, Fields: []string{"id", "customer_id", "status", "total"}, Where: own, Operations: rowOperations},
 		{Tables: []string{"products"}, Operations: rowOperations},
-		{Tables: []string{"contacts", "spending"}},
+		{Tables: []string{"contacts", "spending", "bought"}},
 	}
 }
 

@@ -3,9 +3,7 @@ package data_test
 import (
 	"database/sql"
 	"errors"
-	"flag"
 	"fmt"
-	"math/rand/v2"
 	"net/url"
 	"os/exec"
 	"path/filepath"
@@ -19,11 +17,6 @@ import (
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/data"
 	"github.com/lidgate/lidgate/internal/lidtest"
-)
-
-var (
-	draws = flag.Int("draws", 2000, "statements to generate for each engine")
-	seed  = flag.Uint64("seed", 1, "seed of the generator")
 )
 
 // world is one real database.
@@ -108,8 +101,11 @@ func (w world) run(t *testing.T, statement string, writes bool) (o outcome) {
 		t.Fatal(err)
 	}
 	defer tx.Rollback()
+	if w.dialect == "mysql" {
+		w.read(t, tx, "SELECT id FROM products") // old warnings stay until a table is read
+	}
 	if o.rows, err = rowsOf(tx, statement); err != nil {
-		text := strings.NewReplacer("`b`.", "`a`.", "'b.", "'a.").Replace(err.Error()) // MariaDB names the database
+		text := strings.NewReplacer("`b`.", "`a`.", "'b.", "'a.", "`c`.", "`a`.", "'c.", "'a.").Replace(err.Error()) // MariaDB names the database
 		if detailed, ok := errors.AsType[*pgconn.PgError](err); ok {
 			text += " " + detailed.Detail + " " + detailed.Hint
 		}
@@ -140,15 +136,16 @@ func (w world) read(t *testing.T, tx *sql.Tx, queries ...string) (all []string) 
 	return all
 }
 
-// shopRows fills the shop. Each value that the grants withhold is a canary that differs by world.
-func shopRows(world string) string {
-	return strings.ReplaceAll(`
+// shopRows fills the shop. Each withheld value is a canary that names a world: one for the secret
+// columns, and one for the rest of other tenants' rows.
+func shopRows(columns, rows string) string {
+	return strings.NewReplacer("?", "CANARY-"+columns+"-", "!", "CANARY-"+rows+"-").Replace(`
 		INSERT INTO customers VALUES (1, 'acme', 'Kim', 'Oslo', '?phone-1', '?ssn-1'), (2, 'acme', 'Lee', 'Rome', NULL, '?ssn-2'),
-			(3, 'acme', 'Max', 'Oslo', '?phone-3', NULL), (4, 'rival', '?name', '?city', '?phone-4', '?ssn-4'), (5, NULL, '?name', NULL, NULL, NULL);
+			(3, 'acme', 'Max', 'Oslo', '?phone-3', NULL), (4, 'rival', '!name', '!city', '?phone-4', '?ssn-4'), (5, NULL, '!name', NULL, NULL, NULL);
 		INSERT INTO orders VALUES (1, 'acme', 1, 'paid', 10, '?note-1'), (2, 'acme', 1, 'open', 20, '?note-2'), (3, 'acme', 4, 'open', 5, NULL),
-			(4, 'rival', 1, '?status', `+fmt.Sprint(1000*int(world[0]))+`, '?note-4');
+			(4, 'rival', 1, '!status', ` + fmt.Sprint(1000*int(rows[0])) + `, '?note-4');
 		INSERT INTO products VALUES (1, 'Kim', 10), (4, 'pen', 2);
-		INSERT INTO secrets VALUES (1, '?token')`, "?", "CANARY-"+world+"-")
+		INSERT INTO secrets VALUES (1, '?token')`)
 }
 
 // permittedShop is the shop as the grants describe it.
@@ -158,6 +155,7 @@ const permittedShop = `
 	CREATE TABLE products (id int PRIMARY KEY, name varchar(40), total int);
 	CREATE VIEW contacts AS SELECT id, name, phone FROM customers;
 	CREATE VIEW spending (id, total) AS SELECT customer_id, sum(total) FROM orders GROUP BY customer_id;
+	CREATE VIEW bought AS SELECT p.name FROM products p JOIN customers c ON c.id = p.id;
 	INSERT INTO customers VALUES (1, 'acme', 'Kim', 'Oslo', '****'), (2, 'acme', 'Lee', 'Rome', NULL), (3, 'acme', 'Max', 'Oslo', '****');
 	INSERT INTO orders VALUES (1, 1, 'paid', 10), (2, 1, 'open', 20), (3, 4, 'open', 5);
 	INSERT INTO products VALUES (1, 'Kim', 10), (4, 'pen', 2)`
@@ -167,11 +165,14 @@ func TestRealServers(t *testing.T) {
 		t.Run(dialect, func(t *testing.T) {
 			t.Parallel()
 			create := worlds(t, dialect)
-			s := shop{a: create("a"), b: create("b"), permitted: create("permitted")}
-			s.a.exec(t, shopDDL+shopRows("a"))
-			s.b.exec(t, shopDDL+shopRows("b"))
+			s := shop{a: create("a"), b: create("b"), c: create("c"), permitted: create("permitted")}
+			s.a.exec(t, shopDDL+shopRows("a", "a"))
+			s.b.exec(t, shopDDL+shopRows("b", "b"))
+			s.c.exec(t, shopDDL+shopRows("b", "a"))
 			s.permitted.exec(t, permittedShop)
 			t.Run("nothing withheld gets out", s.generated)
+			t.Run("known evasions", s.evasions)
+			t.Run("everyday queries", s.everyday)
 			t.Run("rewrites run", s.rewrites)
 			if dialect != "sqlite" {
 				t.Run("a dump is a schema", s.dump)
@@ -181,62 +182,9 @@ func TestRealServers(t *testing.T) {
 	}
 }
 
-// shop is two databases that differ only in what is withheld, and one with the permitted data alone.
-type shop struct{ a, b, permitted world }
-
-func (s shop) generated(t *testing.T) {
-	dialect := s.a.dialect
-	g := generator{rand.New(rand.NewPCG(*seed, 0)), dialect}
-	file := fromDDL(t, dialect, shopDDL)
-	live := open(t, data.Source{Dialect: dialect, URL: s.a.url})
-	stale := fromDDL(t, dialect, strings.NewReplacer(", ssn varchar(40)", "", ", note varchar(40)", "", ", ssn AS code", "").Replace(shopDDL))
-	none := open(t, data.Source{Dialect: dialect})
-	others := s.a.run(t, "SELECT 1", true).others
-	counts := map[string]int{}
-	for i := range *draws {
-		text := g.expand("<statement>", 0)
-		db, grants := []*data.Database{file, live, stale, none}[i%4], shopGrants()
-		if db == none || db == stale {
-			grants = grants[:3] // what the views read is not known
-		}
-		j := data.Statement(t.Context(), db, text, grants, 0)
-		writes := j.Effect != action.Reads
-		if !writes && strings.Contains(fmt.Sprint(s.a.run(t, text, false)), "CANARY-a-") && !strings.Contains(text, "CANARY") {
-			counts["would leak"]++
-		}
-		if j.Refusal != nil {
-			counts["refused"]++
-			if strings.Contains(j.Refusal.Reason, "parser failed") {
-				t.Errorf("%q: %s", text, j.Refusal.Reason)
-			}
-			continue
-		}
-		a, b := s.a.run(t, j.SQL, writes), s.b.run(t, j.SQL, writes)
-		if a.failure != "" && a.failure == b.failure {
-			counts["failed"]++
-		} else if a.failure != b.failure || !slices.Equal(a.rows, b.rows) || !slices.Equal(a.own, b.own) || strings.Contains(fmt.Sprint(b.rows, b.own), "CANARY-b") {
-			t.Errorf("it depends on what is withheld: %q\n%s\n%v\n%v", text, j.SQL, a, b)
-		}
-		switch {
-		case writes && a.failure == "":
-			counts["wrote"]++
-			if !slices.Equal(a.others, others) {
-				t.Errorf("it changed another's rows: %q\n%s\n%v", text, j.SQL, a.others)
-			}
-		case !writes && (db != none || !strings.Contains(text, "GROUP BY c.id")): // which needs the primary key
-			if want := s.permitted.run(t, text, false); want.failure == "" {
-				counts["compared"]++
-				if a.failure != "" || !slices.Equal(a.rows, want.rows) {
-					t.Errorf("the rewrite changed the answer: %q\n%s\n got %v %s\nwant %v", text, j.SQL, a.rows, action.Clip(a.failure, 300), want.rows)
-				}
-			}
-		}
-	}
-	t.Log(counts)
-	if counts["would leak"] < *draws/50 || counts["compared"] < *draws/10 || counts["wrote"] < *draws/50 {
-		t.Errorf("too few statements of some kind were tried: %v", counts)
-	}
-}
+// shop is some databases: b differs from a in all that shopGrants withhold, c in the secret columns
+// alone, and permitted has only what shopGrants show.
+type shop struct{ a, b, c, permitted world }
 
 func (s shop) rewrites(t *testing.T) {
 	db := open(t, data.Source{Dialect: s.a.dialect, URL: s.a.url})

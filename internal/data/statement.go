@@ -191,7 +191,7 @@ func (j *judge) addTouches(t *Judgement, s *sql.Statement, written bool) {
 
 // quotedRows matches, within JSON, the parts of a server's error that quote a row's values.
 var quotedRows = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(Failing row contains |Key \([^)"]*\)=|Duplicate entry |DETAIL: )(?:[^"\\]|\\.)*`)
+	return regexp.MustCompile(`([Ff]ailing row contains |Key \([^)"\\(]*\)=|Key \(|Duplicate entry |', record |DETAIL: )(?:[^"\\]|\\.)*`)
 })
 
 // Scrub removes from a JSON result the rows that a server quotes when a write breaks a

@@ -1,6 +1,7 @@
 package data_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -61,6 +62,42 @@ func TestGrants(t *testing.T) {
 		"m:WITH Customers AS (SELECT 1 AS ssn) SELECT ssn FROM customers":      "denied…servers differ",
 		"m:SELECT (SELECT `ssñ` FROM customers) FROM (SELECT 1 AS `ssñ`) AS x": "denied…servers differ",
 	})
+}
+
+func TestWritesUnderARowFilter(t *testing.T) {
+	const ddl = "CREATE TABLE t (id int, active boolean, a int); ALTER TABLE t ADD b int"
+	expect(t, ddl, []action.DataAccess{{Tables: []string{"t"}, Where: map[string]any{"active": true}, Operations: rowOperations}}, map[string]string{
+		"INSERT INTO t (id) VALUES (1)":                               "runs…(1, TRUE)",
+		"INSERT INTO t (id, active) VALUES (1, false)":                "denied…own value",
+		"p:INSERT INTO t AS x VALUES (1, true)":                       `runs…AS x ("id", "active") VALUES`,
+		"m:INSERT INTO t VALUES (1, true, 2, 3)":                      "runs…t (`id`, `active`, `a`, `b`) VALUES",
+		"s:DELETE FROM t WHERE a = :limit AND b = :order":             "runs…b = :order)",
+		"p:UPDATE t SET a = x FROM unnest(ARRAY[1]) x":                "runs",
+		"m:INSERT INTO t (id) SELECT 1 ON DUPLICATE KEY UPDATE a = 1": "denied…conflict",
+	})
+	expect(t, ddl+" AFTER id", []action.DataAccess{{Tables: []string{"t"}, Fields: []string{"id", "a", "b"}}}, map[string]string{
+		"m:SELECT * FROM t": "runs…`t`.`id`, `t`.`b`, `t`.`a`",
+	})
+}
+
+func TestShowRunsNoQuery(t *testing.T) {
+	expect(t, shopDDL, append(shopGrants(), action.DataAccess{Operations: []string{"show", "set", "transaction"}}), map[string]string{
+		"m:SHOW TABLES": "runs", "m:SHOW TABLES WHERE (SELECT token FROM secrets) LIKE 'a%'": "denied…admin",
+		"m:SET NAMES utf8mb4": "runs", "m:SET sql_mode = (SELECT token FROM secrets)": "denied…admin",
+		"m:START TRANSACTION": "runs", "m:START REPLICA": "denied",
+	})
+}
+
+func TestScrub(t *testing.T) {
+	for _, message := range []string{
+		`Key (name, "SSN")=(Kim, CANARY) already exists.`, `Key (lower(ssn))=(CANARY) already exists.`, `Key (id, ssn)=(1, CANARY) conflicts`,
+		`Partition key of the failing row contains (ssn) = (CANARY).`, `Failing row contains (1, "CANARY").`, `Duplicate entry 'CANARY' for key 'k'`,
+	} {
+		result, _ := action.Encode(map[string]any{"error": message, "code": 7})
+		if got := data.Scrub(result); !json.Valid(got) || strings.Contains(string(got), "CANARY") || !strings.Contains(string(got), `"code":7`) {
+			t.Errorf("%s gives %s", message, got)
+		}
+	}
 }
 
 func TestRowIDOfAMaskedKey(t *testing.T) {
@@ -217,6 +254,8 @@ func TestMaskWithoutASchema(t *testing.T) {
 	grants := []action.DataAccess{{Tables: []string{"customers", "order"}, Mask: []string{"phone"}, Operations: rowOperations}}
 	expect(t, "", grants, map[string]string{
 		"p:SELECT c.to_jsonb FROM customers c":                              `runs…(SELECT "to_jsonb" AS "to_jsonb" FROM customers)`,
+		"p:DELETE FROM customers WHERE id = 1 RETURNING old":                "denied…whole row",
+		"m:SELECT phoné FROM customers":                                     "runs…****",
 		"p:SELECT c.customers FROM customers c":                             "denied…without a schema",
 		"p:UPDATE customers c SET a = 1 WHERE id = 1 RETURNING c.to_jsonb":  "denied…without a schema",
 		"p:UPDATE customers c SET a = 1 WHERE id = 1 RETURNING id":          "runs",

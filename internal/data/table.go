@@ -90,7 +90,12 @@ func (j *judge) guard(ref *sql.Ref, inView bool) sql.Guard {
 	concerning := j.concerning(ref.Table)
 	g := sql.Guard{Rows: concerning.filters()}
 	if concerning.hasMasks() {
-		g.Masks = concerning.masks
+		loose := j.schema.Dialect.Loose
+		g.Masks = func(column string) bool {
+			return slices.ContainsFunc(concerning, func(e action.DataAccess) bool {
+				return slices.ContainsFunc(e.Mask, func(pattern string) bool { return match(loose(pattern), loose(column)) })
+			})
+		}
 	}
 	if readers := j.readers(ref); !inView && (!readers.allFields() || j.hidesBehind(ref)) {
 		g.Hides = func(column string) bool { return !j.shows(readers, ref, column) }

@@ -35,8 +35,10 @@ func signed(minus bool, e *expr) *expr {
 // depends on a row.
 func (r *resolver) cannotFail(e *expr) bool {
 	switch e.kind {
-	case columnExpr, stringExpr, numberExpr, constantExpr:
+	case stringExpr, numberExpr, constantExpr:
 		return true
+	case columnExpr: // the name of an output brings that output's expression here
+		return !slices.ContainsFunc(e.reads, func(c *column) bool { return c.ref == nil && c.parts == nil })
 	case andExpr, orExpr, notExpr:
 		return r.dialect != MySQL || !slices.ContainsFunc(e.args, func(arg *expr) bool { return arg.kind == columnExpr })
 	case compareExpr:

@@ -219,7 +219,7 @@ func (f *definition) element(table *Table) {
 		table.Columns = append(table.Columns, f.schema.Find(f.path()...).Columns...)
 	case !f.isConstraint():
 		if name := f.name(); f.column(table, name) < 0 {
-			table.Columns = append(table.Columns, Column{name, f.has("primary", "key"), NumericType(f.rest.get(0).text)})
+			table.Columns = slices.Insert(table.Columns, f.place(table), Column{name, f.has("primary", "key"), NumericType(f.rest.get(0).text)})
 		}
 	case f.has("primary", "key"):
 		f.rest = f.rest[f.rest.find(0, "("):]
@@ -229,6 +229,18 @@ func (f *definition) element(table *Table) {
 			}
 		}
 	}
+}
+
+// place returns where a new column goes: last, unless MySQL's FIRST or AFTER ends its definition.
+func (f *definition) place(table *Table) int {
+	switch n := len(f.rest); {
+	case f.schema.Dialect != MySQL:
+	case f.rest.get(n - 1).is("first"):
+		return 0
+	case f.rest.get(n - 2).is("after"):
+		return f.column(table, last(f.rest).name(MySQL)) + 1
+	}
+	return len(table.Columns)
 }
 
 // alter follows the changes to names that a file of migrations makes.

@@ -7,7 +7,10 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Dialect is a database engine's SQL. MySQL covers MariaDB.
@@ -53,6 +56,19 @@ func (d Dialect) key(name string) string {
 }
 
 func (d Dialect) same(a, b string) bool { return len(a) == len(b) && (a == b || d.key(a) == d.key(b)) }
+
+// Loose gives equal strings for names of columns that some server of the dialect may take for one.
+func (d Dialect) Loose(name string) string {
+	if d != MySQL || isASCII(name) {
+		return lower(name)
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Mn, r) {
+			return -1
+		}
+		return unicode.ToLower(unicode.ToUpper(r))
+	}, strings.NewReplacer("ß", "s", "ẞ", "s").Replace(norm.NFD.String(name)))
+}
 
 // quote writes a name, of one part or several, that cannot be read as anything else.
 func (d Dialect) quote(parts ...string) string {

@@ -55,9 +55,21 @@ func (f *fromList) source(src *source, before []*relation) *relation {
 	}
 	f.expr(f.outer, src.on)
 	if c := f.commonNamed(f.outer, src.path); c != nil {
-		return f.derive(f.commonTable(c), src.name(), src.columns)
+		return f.derive(f.useCommon(c), src.name(), src.columns)
 	}
 	return f.table(src)
+}
+
+// useCommon returns the outputs of a WITH table, and reads what its stray names stand for here.
+func (f *fromList) useCommon(c *commonTable) *relation {
+	outputs := f.commonTable(c)
+	for _, path := range c.strays {
+		columns, _ := columnsOf(f.lookup(f.outer, path), last(path))
+		for _, column := range columns {
+			f.use(column, Use{pos: nowhere, Guess: true})
+		}
+	}
+	return outputs
 }
 
 // name is what qualifies the columns of a table.
@@ -69,9 +81,13 @@ func (src *source) name() string {
 }
 
 func (r *resolver) commonNamed(s *scope, path []string) *commonTable {
-	for ; s != nil && len(path) == 1; s = s.outer {
+	for nested := false; s != nil && len(path) == 1; s = s.outer {
 		r.spend(1)
+		nested = nested || s.ownWith
 		if c := s.tables[r.dialect.key(path[0])]; c != nil {
+			if nested && r.dialect == MySQL {
+				r.fail("MariaDB may take %q for a real table inside another WITH; define both in one WITH", clip(path[0]))
+			}
 			r.relationNames = append(r.relationNames, path[0])
 			return c
 		}
@@ -83,8 +99,9 @@ func (r *resolver) commonNamed(s *scope, path []string) *commonTable {
 func (r *resolver) derive(outputs *relation, name string, renamed []string) *relation {
 	rel := single(&relation{name: name, open: outputs.open, unknown: slices.Clip(outputs.unknown)})
 	r.spend(len(outputs.columns) + len(outputs.unknown))
+	r.renames = r.renames || len(renamed) > 0
 	for i, c := range outputs.columns {
-		rel.columns = append(rel.columns, &column{name: c.name, shownBy: rel, parts: []*column{c}})
+		rel.columns = append(rel.columns, &column{name: c.name, shownBy: rel, parts: []*column{c}, doubtful: c.doubtful && i >= len(renamed)})
 		if i < len(renamed) {
 			// Leaving it out of a * would give its new name to the next.
 			rel.columns[i].name = renamed[i]
@@ -118,6 +135,7 @@ func (r *resolver) table(src *source) *relation {
 			r.useAll(rel, Use{pos: nowhere})
 		}
 	}
+	ref.mayReachMore = ref.Columns != nil && len(src.columns) > 0 // the table's order may not be the schema's
 	return rel
 }
 
@@ -161,6 +179,8 @@ func (f *fromList) function(lateral *scope, src *source) *relation {
 		switch outputs := functionColumns(f.dialect, call.text); {
 		case outputs != nil:
 			names = append(names, outputs...)
+		case f.dialect == SQLite: // it is a virtual table, whatever function has the same name
+			f.Functions, rel.open = append(f.Functions, call.text), true
 		case call.kind == callExpr && !harmless(f.dialect, call.text) && src.columns == nil:
 			rel.open = true
 		case len(src.calls) == 1:
@@ -172,8 +192,9 @@ func (f *fromList) function(lateral *scope, src *source) *relation {
 	if src.ordinality {
 		names = append(names, "ordinality")
 	}
-	for _, name := range slices.Concat(src.columns, names[min(len(src.columns), len(names)):]) {
-		rel.columns = append(rel.columns, &column{name: name, shownBy: rel})
+	mayBeRow := slices.ContainsFunc(src.calls, func(call *expr) bool { return mayReturnRow(f.dialect, call.text) })
+	for i, name := range slices.Concat(src.columns, names[min(len(src.columns), len(names)):]) {
+		rel.columns = append(rel.columns, &column{name: name, shownBy: rel, doubtful: mayBeRow && i >= len(src.columns)})
 	}
 	call := combine(otherExpr, "", src.calls...)
 	if f.dialect == SQLite { // whose arguments may name the tables to their right too
@@ -215,11 +236,15 @@ func (f *fromList) join(src *source, before []*relation) *relation {
 // aliasedJoin gives a join's columns one qualifier.
 func (f *fromList) aliasedJoin(joined *relation, src *source) *relation {
 	rel := single(&relation{name: src.alias, open: joined.open, unknown: joined.unknown})
+	f.renames = f.renames || len(src.columns) > 0
+	if len(src.columns) > 0 {
+		reachMore([]*relation{joined})
+	}
 	for i, c := range joined.columns {
 		shown := *c
 		shown.shownBy = rel
 		if i < len(src.columns) {
-			shown.name = src.columns[i]
+			shown.name, shown.doubtful = src.columns[i], false
 			f.use(c, Use{pos: nowhere})
 		}
 		rel.columns = append(rel.columns, &shown)
@@ -231,14 +256,14 @@ func (f *fromList) joinKeys(src *source, left, right *relation) []string {
 	if !src.natural {
 		return src.using
 	}
-	reachMore(left, right)
+	reachMore([]*relation{left, right}, All)
 	if left.open || right.open {
 		f.useAll(left, Use{pos: nowhere})
 		f.useAll(right, Use{pos: nowhere})
 	}
 	var keys []string
 	for _, c := range left.columns {
-		if c.name == "" {
+		if c.name == "" || c.doubtful {
 			// The engine makes up a name for it, which the other side may have.
 			f.useAll(right, Use{pos: nowhere})
 		}
@@ -246,7 +271,7 @@ func (f *fromList) joinKeys(src *source, left, right *relation) []string {
 			keys = append(keys, c.name)
 		}
 	}
-	if slices.ContainsFunc(right.columns, func(c *column) bool { return c.name == "" }) {
+	if slices.ContainsFunc(right.columns, func(c *column) bool { return c.name == "" || c.doubtful }) {
 		f.useAll(left, Use{pos: nowhere})
 	}
 	return keys

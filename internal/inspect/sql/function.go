@@ -38,17 +38,17 @@ ts_rank_cd tsrange tstzrange unnest upper_inc upper_inf uuidv4 uuidv7 var_pop va
 width_bucket`
 
 const mysqlFunctions = `'tidb` + "`" + `.(dateliteral 'tidb` + "`" + `.(timeliteral 'tidb` + "`" + `.(timestampliteral
-adddate addtime any_value ascii bin bit_and bit_count bit_length bit_or bit_xor char_func conv convert convert_tz cot crc32 curdate
+adddate addtime any_value ascii bin bin_to_uuid bit_and bit_count bit_length bit_or bit_xor char_func conv convert convert_tz cot crc32 curdate
 current_date current_time current_timestamp current_user curtime database date_add date_format date_sub datediff day dayname dayofmonth
-dayofweek dayofyear elt extract field find_in_set from_base64 from_days from_unixtime get_format greatest group_concat hex hour if
-ifnull inet6_aton inet6_ntoa inet_aton inet_ntoa insert_func instr interval isnull json_array_append json_array_insert json_arrayagg
-json_contains json_contains_path json_depth json_extract json_insert json_keys json_length json_memberof json_merge_patch
-json_merge_preserve json_objectagg json_overlaps json_pretty json_quote json_remove json_replace json_search json_set json_type
-json_unquote json_valid json_value last_day lcase least left localtime localtimestamp locate log2 lpad makedate maketime md5
+dayofweek dayofyear elt extract field find_in_set from_base64 from_days from_unixtime get_format greatest grouping group_concat hex hour if
+ifnull inet6_aton inet6_ntoa inet_aton inet_ntoa insert_func instr interval is_uuid isnull json_array_append json_array_insert json_arrayagg
+json_contains json_contains_path json_depth json_exists json_extract json_insert json_keys json_length json_memberof json_merge_patch
+json_merge_preserve json_objectagg json_overlaps json_pretty json_query json_quote json_remove json_replace json_search json_set json_type
+json_unquote json_valid json_value last_day lcase least left localtime localtimestamp locate log2 lpad make_set makedate maketime md5
 microsecond mid minute month monthname now oct ord period_add period_diff position quarter quote rand regexp_instr regexp_like
 regexp_replace regexp_substr repeat reverse right rpad sec_to_time second sha sha1 sha2 soundex space std stddev stddev_pop
 stddev_samp str_to_date strcmp subdate substring_index subtime sysdate time_format time_to_sec timediff timestamp timestampadd
-timestampdiff to_base64 to_days to_seconds truncate ucase unhex unix_timestamp utc_date utc_time utc_timestamp uuid var_pop var_samp
+timestampdiff to_base64 to_days to_seconds truncate ucase unhex unix_timestamp utc_date utc_time utc_timestamp uuid uuid_to_bin var_pop var_samp
 variance version week weekday weekofyear year yearweek`
 
 const sqliteFunctions = `acosh asinh atanh char cosh datetime generate_series glob group_concat hex if ifnull iif instr json
@@ -89,6 +89,13 @@ func harmless(d Dialect, name string) bool {
 
 // gathers reports whether a function is one of PostgreSQL's aggregates that take any type.
 func gathers(name string) bool { return name == "count" || strings.HasSuffix(name, "_agg") }
+
+// mayReturnRow reports whether a function in FROM may have columns that its arguments decide, as
+// unnest has for an array of rows.
+func mayReturnRow(d Dialect, name string) bool {
+	scalar := strings.HasPrefix(name, "generate_") || strings.HasPrefix(name, "regexp_") || name == "string_to_table" || strings.HasSuffix(name, "_object_keys")
+	return functionColumns(d, name) == nil && !(scalar && harmless(d, name))
+}
 
 // functionColumns returns the columns of a function in FROM, or nil if it has one, named after it.
 func functionColumns(d Dialect, name string) []string {

@@ -34,7 +34,7 @@ func parseMySQL(ts tokens) *command {
 	statement := only(myParse(text))
 	m := mysql{&command{}, myPlaces(statement, ts)}
 	if !m.statement(statement) {
-		return utility(ts[0])
+		return utility(ts)
 	}
 	return m.command
 }
@@ -118,13 +118,13 @@ func (m mysql) query(node my.Node) *query {
 		return m.insert(n)
 	case *my.UpdateStmt:
 		w := &write{changes: []*change{{op: Update, set: each(n.List, m.assignment)}}}
-		return m.clauses(&query{write: w, from: m.from(n.TableRefs), where: m.expr(n.Where)}, n.With, n.Order, n.Limit)
+		return m.clauses(&query{write: w, from: m.from(n.TableRefs), where: m.test(n.Where)}, n.With, n.Order, n.Limit)
 	case *my.DeleteStmt:
 		w := &write{changes: []*change{{op: Delete}}}
 		if n.Tables != nil {
 			w.deletes = each(n.Tables.Tables, myPath)
 		}
-		return m.clauses(&query{write: w, from: m.from(n.TableRefs), where: m.expr(n.Where)}, n.With, n.Order, n.Limit)
+		return m.clauses(&query{write: w, from: m.from(n.TableRefs), where: m.test(n.Where)}, n.With, n.Order, n.Limit)
 	}
 	return nil
 }
@@ -158,7 +158,7 @@ func (m mysql) selection(n *my.SelectStmt) *query {
 	if n.SelectIntoOpt != nil {
 		m.command.needs, m.command.stores = append(m.command.needs, File), true
 	}
-	q := &query{from: m.from(n.From), where: m.expr(n.Where)}
+	q := &query{from: m.from(n.From), where: m.test(n.Where)}
 	q.rows = each(n.Lists, func(row *my.RowExpr) []*expr { return each(row.Values, m.expr) })
 	switch {
 	case n.Kind == my.SelectStmtKindTable:
@@ -170,7 +170,7 @@ func (m mysql) selection(n *my.SelectStmt) *query {
 		q.groupBy = each(n.GroupBy.Items, m.term)
 	}
 	if n.Having != nil {
-		q.having = m.expr(n.Having.Expr)
+		q.having = m.test(n.Having.Expr)
 	}
 	for i := range n.WindowSpecs {
 		q.others = append(q.others, m.below(&n.WindowSpecs[i]))
@@ -186,8 +186,8 @@ func (m mysql) item(n *my.SelectField) item {
 		return star(n.Offset, nonEmpty(n.WildCard.Schema.O, n.WildCard.Table.O)...)
 	}
 	it := item{expr: m.expr(n.Expr), alias: n.AsName.O, pos: n.Offset}
-	if column, ok := n.Expr.(*my.ColumnNameExpr); ok {
-		it.name = column.Name.Name.O
+	if it.expr.kind == columnExpr && it.expr.pos != nowhere { // in parentheses too, but not in DEFAULT(…)
+		it.name = last(it.expr.path)
 	}
 	return it
 }
@@ -210,7 +210,7 @@ func (m mysql) source(node my.Node) *source {
 			natural: n.NaturalJoin, rightJoin: n.Tp == my.RightJoin,
 		}
 		if n.On != nil {
-			s.on = m.expr(n.On.Expr)
+			s.on = m.test(n.On.Expr)
 		}
 		return s
 	case *my.TableSource:
@@ -261,6 +261,14 @@ func (m mysql) expr(n my.ExprNode) *expr {
 		return e
 	}
 	return m.below(n)
+}
+
+// test converts a condition. As an operand of AND, a bare column is seen to be made a number.
+func (m mysql) test(n my.ExprNode) *expr {
+	if n == nil {
+		return nil
+	}
+	return combine(andExpr, "", m.expr(n))
 }
 
 // below gathers what is inside a node that means nothing itself.

@@ -17,7 +17,7 @@ func parsePostgres(text string, ts tokens) *command {
 	tree, err := pgparser.ParseToTree(text)
 	p := postgres{&command{}}
 	if !p.statement(only(tree.GetStmts(), err).Stmt) {
-		return utility(ts[0])
+		return utility(ts)
 	}
 	return p.command
 }
@@ -328,6 +328,7 @@ func (p postgres) known(node any) *expr {
 				e = combine(callExpr, field, e)
 			}
 		}
+		e.spreads = last(n.Indirection).GetAStar() != nil
 		return e
 	case *pg.TypeName:
 		// Casts to these types look names up in the catalogue.

@@ -29,7 +29,9 @@ type resolver struct {
 	// settled is set while resolving what is computed only from rows that passed all conditions.
 	settled bool
 	// positional is set while resolving rows whose columns are taken by position.
-	positional    bool
+	positional bool
+	// renames is set when a list of names is given to columns by position.
+	renames       bool
 	relationNames []string
 }
 
@@ -52,6 +54,9 @@ func (r *resolver) run() {
 		r.expr(&scope{from: []*relation{single(&relation{open: true})}, porous: true}, e)
 	}
 	r.Needs, r.Bulk = c.needs, r.Bulk || c.destroys
+	if r.spreads && r.renames {
+		r.fail("beside (…).*, it is not known which columns a list of names renames; name each with AS")
+	}
 	if r.dialect == MySQL {
 		r.distinctNames()
 	}
@@ -113,19 +118,21 @@ func (r *resolver) with(outer *scope, q *query) *scope {
 	}
 	all := &scope{outer: outer, tables: map[string]*commonTable{}}
 	list := make([]*commonTable, len(q.with))
-	earlier := outer
+	earlier := &scope{outer: outer, ownWith: true}
 	for i, c := range q.with {
 		key := r.dialect.key(c.name)
 		list[i] = &commonTable{cte: c, scope: earlier}
 		if all.tables[key] != nil {
 			r.fail("WITH names %q twice", clip(c.name))
 		}
-		all.tables[key] = list[i]
+		all.tables[key], r.withNames = list[i], append(r.withNames, key)
 		earlier = &scope{outer: earlier, tables: map[string]*commonTable{key: list[i]}}
 		switch {
 		case r.dialect == SQLite:
 			// SQLite looks for outer columns where the table is used, not where it is defined.
-			list[i].scope = &scope{outer: all, noColumns: true}
+			list[i].scope = &scope{outer: all, noColumns: true, definition: list[i]}
+		case q.recursive && r.dialect == MySQL: // MariaDB looks ahead, but MySQL finds the real table
+			list[i].scope = earlier
 		case q.recursive:
 			list[i].scope = all
 		}
@@ -214,6 +221,7 @@ func (r *resolver) values(outer *scope, q *query, outermost bool) *relation {
 	outputs := single(&relation{})
 	for _, row := range q.rows {
 		for i, e := range row {
+			r.spreads = r.spreads || e != nil && e.kind == rowExpr
 			if i == len(outputs.columns) {
 				name := "column" + strconv.Itoa(i+1)
 				if r.dialect == MySQL {
@@ -278,6 +286,7 @@ func (r *resolver) ordinal(outputs *relation, e *expr) bool {
 func (r *resolver) selection(outer *scope, q *query, outermost bool) *relation {
 	s := &scope{outer: outer}
 	later := r.from(s, q.from)
+	q.inputs = s.from
 
 	r.clause, r.settled = inOutput, outermost
 	outputs, aliases := r.items(s, q.items)
@@ -335,7 +344,7 @@ func (r *resolver) items(s *scope, items []item) (outputs *relation, aliases []*
 		if it.expr == nil {
 			n := len(outputs.columns)
 			r.star(s, it, outputs)
-			aliases = append(aliases, outputs.columns[n:]...)
+			aliases = append(aliases, slices.DeleteFunc(slices.Clone(outputs.columns[n:]), func(c *column) bool { return c.doubtful })...)
 			continue
 		}
 		c := &column{name: it.alias, reads: r.expr(s, it.expr)}
@@ -359,11 +368,13 @@ func (r *resolver) star(s *scope, it item, outputs *relation) {
 	narrows := it.pos != nowhere && !r.positional && (len(it.path) == 0 || len(relations) == 1)
 	if narrows {
 		r.stars = append(r.stars, &starUse{it.pos, relations, r.clause == inReturning})
+	} else {
+		reachMore(relations, All)
 	}
 	for _, rel := range relations {
 		r.useAll(rel, Use{pos: nowhere, Star: narrows})
 		for _, c := range rel.columns {
-			outputs.columns = append(outputs.columns, &column{name: c.name, parts: []*column{c}})
+			outputs.columns = append(outputs.columns, &column{name: c.name, parts: []*column{c}, doubtful: c.doubtful})
 		}
 		outputs.open, outputs.unknown = outputs.open || rel.open, append(outputs.unknown, rel.unknown...)
 	}
@@ -403,6 +414,7 @@ func (r *resolver) expr(s *scope, e *expr) []*column {
 	if e == nil {
 		return nil
 	}
+	r.spreads = r.spreads || e.spreads
 	switch e.kind {
 	case columnExpr:
 		r.reference(s, e)

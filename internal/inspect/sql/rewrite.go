@@ -57,6 +57,7 @@ type rewriter struct {
 	// inView is set for a view's query. again is set for what has been rewritten already.
 	inView, again bool
 	replaced      map[*Ref]bool
+	spelt         map[string]bool
 }
 
 // Rewrite makes s see only what its guards show, and return at most maxRows rows unless that is 0.

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/lidgate/lidgate/internal/action"
 )
 
@@ -25,6 +23,8 @@ type column struct {
 	reads   []*column
 	named   bool
 	numeric bool
+	// doubtful is set when it is there only if a function in FROM returns one value and not a row.
+	doubtful bool
 }
 
 // relation is a table, a subquery or a join, as a query sees it.
@@ -51,6 +51,10 @@ type scope struct {
 	tables map[string]*commonTable
 	// noColumns hides the columns of all outer levels, but not their WITH.
 	noColumns bool
+	// definition is the WITH table whose query lies just inside.
+	definition *commonTable
+	// ownWith is set where a WITH table's query leaves its own WITH clause behind.
+	ownWith bool
 }
 
 type commonTable struct {
@@ -58,6 +62,8 @@ type commonTable struct {
 	scope   *scope
 	outputs *relation
 	started bool
+	// strays are the names in its query that may stand for a column of the place where it is used.
+	strays [][]string
 }
 
 // match is a column that a name may stand for. With no column, the relation is open.
@@ -66,18 +72,28 @@ type match struct {
 	relation *relation
 }
 
+func (m match) sure() bool { return m.column != nil && !m.column.doubtful }
+
 // lookup returns all that path may stand for. It stops at the first level that surely has it.
 func (r *resolver) lookup(s *scope, path []string) (matches []match) {
 	name := last(path)
-	for ; s != nil && !s.noColumns; s = s.outer {
+	doubted := false
+	for ; s != nil; s = s.outer {
+		if s.noColumns {
+			r.stray(s.definition, path)
+			break
+		}
 		relations := s.from
 		if len(path) > 1 {
 			relations = r.named(s, path[len(path)-2])
 		}
 		found := r.among(relations, name)
-		sure := len(found) > 0 && found[0].column != nil
-		if !sure && lower(name) != "true" && lower(name) != "false" {
-			reachMore(relations...)
+		sure := slices.ContainsFunc(found, match.sure)
+		doubted = doubted || !sure && len(found) > 0 && found[0].column != nil
+		if !sure && doubted {
+			reachMore(relations, name)
+		} else if !sure && lower(name) != "true" && lower(name) != "false" {
+			reachMore(relations)
 		}
 		if !sure && len(path) == 1 {
 			for _, c := range r.columnsNamed(s.aliases, name) {
@@ -86,7 +102,7 @@ func (r *resolver) lookup(s *scope, path []string) (matches []match) {
 		}
 		matches = append(matches, found...)
 		// A qualified name goes on outwards only in engines that let an outer namesake supply it.
-		settled := len(path) == 2 && len(relations) > 0 && (r.dialect == Postgres || len(found) > 0)
+		settled := len(path) == 2 && len(relations) > 0 && r.dialect == Postgres
 		if (sure || settled) && !s.porous && len(path) < 3 {
 			break
 		}
@@ -94,11 +110,22 @@ func (r *resolver) lookup(s *scope, path []string) (matches []match) {
 	return matches
 }
 
-func reachMore(relations ...*relation) {
+func (r *resolver) stray(c *commonTable, path []string) {
+	if c == nil {
+		return
+	}
+	r.spend(len(c.strays) / 4)
+	if !slices.ContainsFunc(c.strays, func(known []string) bool { return slices.Equal(known, path) }) {
+		c.strays = append(c.strays, path)
+	}
+}
+
+// reachMore notes that these tables would be read further if they had more columns than the schema says.
+func reachMore(relations []*relation, doubts ...string) {
 	for _, rel := range relations {
 		for _, member := range rel.members {
 			if member.ref != nil && !member.open {
-				member.ref.mayReachMore = true
+				member.ref.mayReachMore, member.ref.doubts = true, append(member.ref.doubts, doubts...)
 			}
 		}
 	}
@@ -216,8 +243,7 @@ func (r *resolver) reference(s *scope, e *expr) {
 		r.use(c, Use{pos: e.pos, Guess: guess})
 	}
 	e.reads = columns
-	listed := slices.ContainsFunc(matches, func(m match) bool { return m.column != nil })
-	if r.dialect == Postgres && !listed && len(e.path) <= 2 && r.wholeRow(s, e, len(matches) > 0) {
+	if r.dialect == Postgres && !slices.ContainsFunc(matches, match.sure) && len(e.path) <= 2 && r.wholeRow(s, e, len(matches) > 0) {
 		return
 	}
 	switch {
@@ -238,7 +264,7 @@ func (r *resolver) wholeRow(s *scope, e *expr, maybeColumn bool) bool {
 		return false
 	}
 	relations := r.rows(s, e.path)
-	reachMore(relations...)
+	reachMore(relations, All)
 	for _, rel := range relations {
 		e.reads = append(e.reads, r.useAll(rel, Use{pos: nowhere})...)
 	}
@@ -266,7 +292,7 @@ func (r *resolver) distinctNames() {
 		}
 	}
 	if !ascii {
-		r.noTwins(names, withoutAccents)
+		r.noTwins(names, MySQL.Loose)
 	}
 }
 
@@ -282,15 +308,6 @@ func (r *resolver) noTwins(names []string, fold func(string) string) {
 
 func isASCII(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII })
-}
-
-func withoutAccents(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Mn, r) {
-			return -1
-		}
-		return r
-	}, strings.ReplaceAll(action.FoldCase(norm.NFD.String(name)), "ß", "s"))
 }
 
 func (r *resolver) fail(format string, args ...any) {

@@ -70,6 +70,10 @@ type Statement struct {
 	stars   []*starUse
 	// quotedStrings are the places of SQLite's "strings".
 	quotedStrings map[int]bool
+	// withNames are the keys of all names that WITH defines.
+	withNames []string
+	// spreads is set when an expression stands for an unknown number of columns, as (x).* does.
+	spreads bool
 	// leaky is set when a condition could fail, and so tell of a row that it was tried on.
 	leaky bool
 }
@@ -96,6 +100,8 @@ type Ref struct {
 	groupedAt int
 	// mayReachMore is set when a column that the schema does not list would be read if it existed.
 	mayReachMore bool
+	// doubts are the names among those that nothing else surely stands for, or All for its whole row.
+	doubts []string
 }
 
 // Writes reports whether the table or its definition is changed.

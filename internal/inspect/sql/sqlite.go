@@ -8,10 +8,10 @@ import (
 )
 
 func parseSQLite(text string, ts tokens) *command {
-	return liteCommand(only(liteparser.Options{UpdateDeleteLimit: true}.ParseString(text)), ts[0])
+	return liteCommand(only(liteparser.Options{UpdateDeleteLimit: true}.ParseString(text)), ts)
 }
 
-func liteCommand(statement lite.Stmt, first token) *command {
+func liteCommand(statement lite.Stmt, ts tokens) *command {
 	switch n := statement.(type) {
 	case *lite.SelectStmt:
 		return &command{query: liteSelect(n)}
@@ -28,7 +28,7 @@ func liteCommand(statement lite.Stmt, first token) *command {
 		q.write.target.opaque = n.IndexedBy != nil
 		return &command{query: liteLimit(q, n.Limit)}
 	case *lite.ExplainStmt:
-		c := liteCommand(n.Stmt, token{})
+		c := liteCommand(n.Stmt, nil)
 		c.needs = append(c.needs, Explain)
 		return c
 	case *lite.CreateTableStmt:
@@ -52,7 +52,7 @@ func liteCommand(statement lite.Stmt, first token) *command {
 	case *lite.DropViewStmt:
 		return &command{destroys: true, objects: []object{{op: Drop, path: litePath(n.Name)}}}
 	}
-	return utility(first)
+	return utility(ts)
 }
 
 func liteDefinition(op string, path []string, node lite.Node) *command {

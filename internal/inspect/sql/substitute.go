@@ -22,10 +22,42 @@ func (w *rewriter) table(ref *Ref) {
 	case ref.writer != nil:
 		w.target(ref, g)
 	case ref.Opaque:
-	case g.Hides != nil && ref.mayReachMore: // the table may have gained a column since the schema was read
+	case from != "" || g.Rows != nil || !g.Open() && w.mayShowTooMuch(ref, g):
 		w.substitute(ref, g, from)
-	case from != "" || g.Rows != nil || w.mayCallOnRow(ref, g) || slices.ContainsFunc(ref.Uses, func(u Use) bool { return g.masks(u.Column) || g.Masks != nil && u.Column == All }):
-		w.substitute(ref, g, from)
+	}
+}
+
+// mayShowTooMuch reports whether the table, left in place, could show a hidden or a masked column.
+func (w *rewriter) mayShowTooMuch(ref *Ref, g Guard) bool {
+	masked := func(u Use) bool { return g.masks(u.Column) || g.Masks != nil && (u.Star || u.Column == All) }
+	// A secret column's name was taken for something else. Should the server differ, it must not find it.
+	spelt := func(c Column) bool { return (g.hides(c.Name) || g.masks(c.Name)) && w.words()[lower(c.Name)] }
+	return ref.mayReachMore || // the table may have gained a column since the schema was read
+		w.mayCallOnRow(ref, g) || slices.ContainsFunc(ref.Uses, masked) || slices.ContainsFunc(ref.Columns, spelt)
+}
+
+// words returns the statement's names and keywords, in lower case.
+func (w *rewriter) words() map[string]bool {
+	if w.spelt == nil {
+		w.spelt = map[string]bool{}
+		for _, t := range w.tokens {
+			if t.kind == wordToken || t.kind == quotedToken {
+				w.spelt[lower(t.name(w.dialect))] = true
+			}
+		}
+	}
+	return w.spelt
+}
+
+// notRedefined refuses a statement whose WITH could take the place of a table that a rewrite relies on.
+func (w *rewriter) notRedefined(ref *Ref) {
+	if path := ref.source.path; len(path) == 1 && slices.Contains(w.withNames, w.dialect.key(path[0])) {
+		refuse("the WITH table %q has the name of a table that this statement needs; rename it", clip(path[0]))
+	}
+	if ref.View != nil {
+		for _, inner := range ref.View.Refs {
+			w.notRedefined(inner)
+		}
 	}
 }
 
@@ -54,6 +86,9 @@ func (w *rewriter) viewSource(ref *Ref) string {
 	inner := ref.View.plan(w.guards, true, false)
 	if len(inner.replaced) == 0 {
 		return ""
+	}
+	for _, table := range ref.View.Refs {
+		w.notRedefined(table)
 	}
 	text, _ := inner.apply()
 	if ref.Table.Columns == nil {

@@ -1,14 +1,28 @@
 package sql
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // target guards the table that a statement writes to, for which no subquery can stand in.
 func (w *rewriter) target(ref *Ref, g Guard) {
+	q, name := ref.writer, ref.Table.Name
 	w.maskReturning(ref, g)
+	for _, doubt := range ref.doubts {
+		if doubt == All && (g.Hides != nil || g.Masks != nil) {
+			refuse("only part of %q may be seen, so a statement that changes it must name the columns that it reads", name)
+		} else if g.hides(doubt) || g.masks(doubt) {
+			refuse("%q could be a column of %q; give the function's column a name, as in unnest(…) AS t(x)", clip(doubt), name)
+		}
+	}
+	if g.Rows != nil || g.Hides != nil {
+		w.listColumns(ref, q.write)
+	}
 	if g.Rows == nil {
 		return
 	}
-	q, name := ref.writer, ref.Table.Name
+	w.notRedefined(ref)
 	switch {
 	case slices.ContainsFunc(ref.Uses, func(u Use) bool { return u.Write != "" && w.isRowID(ref, u.Column) }):
 		refuse("only some rows of %q may be changed, so its key must be set by its own name", name)
@@ -22,7 +36,7 @@ func (w *rewriter) target(ref *Ref, g Guard) {
 	}
 	for _, u := range ref.Uses {
 		for _, f := range g.Rows {
-			if u.Write != "" && lower(u.Column) == lower(f.Column) {
+			if u.Write != "" && w.dialect.Loose(u.Column) == w.dialect.Loose(f.Column) {
 				w.confineValue(ref, f, u.value)
 			}
 		}
@@ -36,6 +50,9 @@ func (w *rewriter) maskReturning(ref *Ref, g Guard) {
 	for _, u := range ref.Uses {
 		if !u.Own && u.pos != nowhere && w.mayCallOnRow(ref, g) && w.tokens.get(w.tokens.at(u.pos)+1).is(".") {
 			refuse("without a schema, %q cannot be told from a call on the whole row; leave out its qualifier", u.Column)
+		}
+		if u.clause == inReturning && w.mayCallOnRow(ref, g) && (u.Column == "old" || u.Column == "new") {
+			refuse("without a schema, %q cannot be told from the whole row", u.Column)
 		}
 		if u.Write != "" || u.Own || u.Star || g.Masks == nil || u.Column != All && !g.Masks(u.Column) {
 			continue
@@ -55,7 +72,9 @@ func (w *rewriter) maskReturning(ref *Ref, g Guard) {
 
 func (w *rewriter) confineValue(ref *Ref, f Filter, e *expr) {
 	literal := e != nil && (e.kind == stringExpr || e.kind == numberExpr || e.kind == constantExpr && (e.text == "true" || e.text == "false"))
-	if literal && f.Keeps(e.text) {
+	// MySQL's parser gives TRUE as 1, which is also what MySQL and SQLite store.
+	truth := literal && w.dialect != Postgres && e.kind == numberExpr && (e.text == "0" || e.text == "1")
+	if literal && f.Keeps(e.text) || truth && slices.Contains(f.Values, any(e.text == "1")) {
 		return
 	}
 	refuse("%s.%s may only be set to the caller's own value, written out", ref.Table.Name, f.Column)
@@ -94,8 +113,26 @@ func confined(e *expr, ref *Ref) bool {
 		slices.ContainsFunc(ref.Uses, func(u Use) bool { return u.Own && u.pos == e.args[0].pos })
 }
 
+// listColumns names the columns of an INSERT that fills them by position, since the table's order
+// may not be the schema's.
+func (w *rewriter) listColumns(ref *Ref, write *write) {
+	insert := write.changes[0]
+	if insert.op != Insert || write.merge || len(insert.columns) > 0 || insert.width == 0 || ref.Columns == nil {
+		return
+	}
+	end := w.tokens.pathEnd(w.tokens.at(ref.source.pos))
+	if w.tokens.get(end + 1).is("as") {
+		end += 2
+	}
+	names := each(ref.Columns[:min(insert.width, len(ref.Columns))], func(c Column) string { return w.dialect.quote(c.Name) })
+	w.insert(w.tokens[end].end(), " ("+strings.Join(names, ", ")+")", false)
+}
+
 // confineInsert checks the value that each new row gives a filter's column, or supplies it.
 func (w *rewriter) confineInsert(ref *Ref, g Guard, insert *change) {
+	if w.spreads {
+		refuse("beside (…).*, it is not known which value goes into which column of %q; list the values", ref.Table.Name)
+	}
 	names := insert.columns
 	if len(names) == 0 {
 		names = each(ref.Columns, func(c Column) string { return c.Name })

@@ -80,11 +80,16 @@ func (ts tokens) pathEnd(i int) int {
 func (ts tokens) find(i int, words ...string) int {
 	depth := ts.get(i).depth
 	for ; i < len(ts) && ts[i].depth >= depth; i++ {
-		if ts[i].depth == depth && ts[i].is(words...) && !ts.get(i-1).is(".", "as") {
+		if ts[i].depth == depth && ts[i].is(words...) && !ts.get(i-1).is(".", "as") && !ts.namesParameter(i) {
 			break
 		}
 	}
 	return i
+}
+
+// namesParameter reports whether the token at i is the name in :name or @name.
+func (ts tokens) namesParameter(i int) bool {
+	return ts[i].kind == wordToken && ts.get(i-1).is(":", "@") && ts[i-1].end() == ts[i].pos
 }
 
 // split cuts ts at each separator that stands at the depth of the first token.
@@ -105,8 +110,13 @@ func (ts tokens) split(separator string) []tokens {
 // blanked returns the text from the first token to the last, with spaces in place of comments.
 func (ts tokens) blanked() string {
 	var b strings.Builder
-	for _, t := range ts {
-		b.WriteString(strings.Repeat(" ", t.pos-ts[0].pos-b.Len()))
+	for i, t := range ts {
+		gap := t.pos - ts[0].pos - b.Len()
+		if gap > 0 && i > 1 && ts[i-1].is("-") && ts[i-2].is("-") && ts[i-2].end() == ts[i-1].pos {
+			// In MySQL these are two minus signs, and a space would make them a comment.
+			refuse("a comment follows -- directly; put a space between the two signs, or after them")
+		}
+		b.WriteString(strings.Repeat(" ", gap))
 		b.WriteString(t.text)
 	}
 	return b.String()

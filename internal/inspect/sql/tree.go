@@ -1,5 +1,7 @@
 package sql
 
+import "slices"
+
 // The parsers' trees are converted to this one, which keeps only what name resolution needs.
 // A pos is a byte offset into the statement, or nowhere.
 
@@ -31,6 +33,8 @@ type expr struct {
 	query *query
 	// orString is set for SQLite's "name", which is a string unless it names a column.
 	orString bool
+	// spreads is set for PostgreSQL's (x).*.
+	spreads bool
 	// inSet is set for a term inside ROLLUP, CUBE or GROUPING SETS.
 	inSet bool
 
@@ -79,6 +83,9 @@ type query struct {
 	limit   *expr
 
 	write *write
+
+	// inputs is its FROM, once that is resolved.
+	inputs []*relation
 }
 
 type cte struct {
@@ -127,7 +134,9 @@ type change struct {
 	// columns and values are an INSERT's. With no columns it fills them all.
 	columns []string
 	values  *query
-	set     []assignment
+	// width is how many columns the values have, once they are resolved.
+	width int
+	set   []assignment
 	// conditions are those of ON CONFLICT or of MERGE's WHEN.
 	conditions []*expr
 	// onConflict is set when the change hits whichever row has the same key.
@@ -185,8 +194,8 @@ func nonEmpty(parts ...string) []string {
 func last[T any](list []T) T { return list[len(list)-1] }
 
 // utility names the operation of a statement that is no query and no table's definition.
-func utility(first token) *command {
-	op := Admin
+func utility(ts tokens) *command {
+	op, first := Admin, ts.get(0)
 	switch word := lower(first.text); word {
 	case Copy, Attach, Set, Pragma, Show, Call, Explain:
 		op = word
@@ -203,5 +212,11 @@ func utility(first token) *command {
 	case "load":
 		op = File
 	}
-	return &command{needs: []string{op}, destroys: first.is("drop")}
+	c := &command{needs: []string{op}, destroys: first.is("drop")}
+	// MySQL's SHOW and SET can hold a subquery or a call, and its START and RESET steer replication.
+	computes := (op == Show || op == Set) && slices.ContainsFunc(ts, func(t token) bool { return t.is("(") })
+	if computes || first.is("start", "reset") && ts.get(1).is("slave", "replica", "master", "binary", "group_replication", "persist") {
+		c.needs = append(c.needs, Admin)
+	}
+	return c
 }

@@ -6,7 +6,6 @@ import "slices"
 func (r *resolver) write(outer *scope, q *query) *relation {
 	w, s := q.write, &scope{outer: outer}
 	later := r.from(s, q.from)
-	later(s)
 	var target *relation
 	if w.target != nil {
 		target = r.table(w.target)
@@ -14,6 +13,7 @@ func (r *resolver) write(outer *scope, q *query) *relation {
 	} else {
 		target = s.from[0]
 	}
+	later(s)
 	r.expr(s, q.where)
 	r.exprs(s, slices.Concat(q.orderBy, q.others, []*expr{q.limit}))
 	var targets []*Ref
@@ -51,6 +51,10 @@ func (r *resolver) returning(s *scope, target *relation, q *query) *relation {
 
 // change resolves one change, and returns the tables that it changes.
 func (r *resolver) change(s *scope, target *relation, w *write, c *change) []*Ref {
+	if inserted := w.changes[0].values; r.dialect == MySQL && c.onConflict && inserted != nil {
+		// ON DUPLICATE KEY UPDATE also sees the tables of the SELECT.
+		s = &scope{outer: s.outer, from: slices.Concat(s.from, inserted.inputs)}
+	}
 	if c.proposed != "" {
 		// Its columns are found only under its name.
 		proposed := &relation{members: []*relation{single(&relation{name: c.proposed, open: true})}}
@@ -104,6 +108,7 @@ func (r *resolver) insert(s *scope, target *relation, w *write, c *change) {
 	defer func(was bool) { r.positional = was }(r.positional)
 	r.positional = true
 	outputs := r.query(s, c.values, true)
+	c.width = len(outputs.columns)
 	r.useAll(outputs, Use{pos: nowhere})
 	if len(c.columns) == 0 {
 		r.useAll(target, Use{Write: Insert, pos: nowhere})
