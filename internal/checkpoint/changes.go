@@ -45,7 +45,13 @@ func (s *Shelf) Compare(ctx context.Context, c *Checkpoint, choice Choice) (Diff
 	if err != nil {
 		return Difference{}, err
 	}
-	now, err := s.newScan(ctx, c).run()
+	now, err := s.newScan(ctx, c).run(func(f *os.File, e *entry) (err error) {
+		// A large file's size may tell already that it differs.
+		if old := find(then, e.path); e.size <= maxShown || old != nil && old.size == e.size {
+			e.sum, err = hash(io.LimitReader(f, e.size), io.Discard)
+		}
+		return err
+	})
 	return compare(c, then, now, choice), err
 }
 

@@ -3,7 +3,6 @@
 package checkpoint
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -14,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -59,13 +57,15 @@ type Shelf struct {
 	dir string
 	// Limit bounds the bytes kept.
 	Limit int64
+	// free returns the bytes that a folder's disk has left.
+	free func(dir string) (int64, error)
 	// Progress, if set, is told each second how far a long snapshot has come.
 	Progress func(files, bytes int64)
 }
 
 // In returns the shelf in Lidgate's state folder.
 func In(home string) *Shelf {
-	return &Shelf{dir: filepath.Join(home, "checkpoints"), Limit: defaultLimit}
+	return &Shelf{dir: filepath.Join(home, "checkpoints"), Limit: defaultLimit, free: freeSpace}
 }
 
 // Of describes the checkpoints of a session that has these file rules.
@@ -101,75 +101,6 @@ func Of(session, workspace string, rules []action.FileRule) Checkpoint {
 func (s *Shelf) folder(workspace string) string {
 	sum := sha256.Sum256([]byte(workspace))
 	return filepath.Join(s.dir, "runs", hex.EncodeToString(sum[:12]))
-}
-
-// Take snapshots what c describes. Only files that changed since the last snapshot are read.
-func (s *Shelf) Take(ctx context.Context, c Checkpoint, label string) (*Checkpoint, error) {
-	unlock, err := s.lock(false)
-	if err != nil {
-		return nil, err
-	}
-	taken, _, added, err := s.take(ctx, c, label)
-	if unlock(); err != nil {
-		_ = s.account(s.Limit, time.Now()) // what was copied must not go on filling the disk
-		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-			err = fmt.Errorf("%w\n  hint: list large folders under read_only, or set LIDGATE_HOME to a place with more room", err)
-		}
-		return nil, fmt.Errorf("taking a checkpoint: %w", err)
-	}
-	return taken, s.account(added, taken.Time)
-}
-
-func (s *Shelf) take(ctx context.Context, c Checkpoint, label string) (_ *Checkpoint, entries []entry, added int64, err error) {
-	c.Format, c.ID, c.Time, c.Label = format, action.NewID(), time.Now(), label
-	scan := s.newScan(ctx, &c)
-	scan.store, scan.pry = true, label == BeforeUndo
-	if entries, err = scan.run(); err != nil {
-		return nil, nil, 0, err
-	}
-	if label == Prompt {
-		c.distrust(entries, scan.last)
-	}
-	if c.Tree = scan.lastTree; !slices.Equal(entries, scan.last) || c.Tree == "" {
-		sum, size, err := s.put(strings.NewReader(encode(entries)))
-		if err != nil {
-			return nil, nil, 0, err
-		}
-		c.Tree = hex.EncodeToString(sum[:])
-		scan.added.Add(size)
-	}
-	text, err := json.Marshal(c)
-	if err == nil {
-		err = os.MkdirAll(s.folder(c.Workspace), 0o700)
-	}
-	// The objects reach the disk before anything names them.
-	if added = scan.added.Load(); err == nil && added > 0 {
-		err = flush(s.dir)
-	}
-	if err == nil {
-		// Names sort by time, to the nanosecond.
-		name := filepath.Join(s.folder(c.Workspace), fmt.Sprintf("%020d-%s", c.Time.UnixNano(), c.ID))
-		if err = os.WriteFile(name+".new", text, 0o600); err == nil {
-			err = os.Rename(name+".new", name+".json")
-		}
-	}
-	return &c, entries, added, err
-}
-
-// distrust marks the settings that have appeared or changed while the sandbox runs. A snapshot may
-// catch one just before it goes into quarantine, and undo must not bring it back.
-func (c *Checkpoint) distrust(entries, last []entry) {
-	table := paths.New(c.all)
-	for i := range entries {
-		e := &entries[i]
-		if old := find(last, e.path); old != nil && !old.unread && old.same(e) {
-			continue
-		}
-		rights := table.Lookup(e.path)
-		if rights.Is(action.Protected) || rights.Is(action.Locked) || filepath.Base(e.path) == ".git" && !e.mode.IsDir() {
-			e.unread = true
-		}
-	}
 }
 
 func read(name string) (*Checkpoint, error) {

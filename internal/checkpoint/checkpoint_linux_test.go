@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
 )
@@ -172,4 +174,79 @@ func TestAFailedSnapshotLeavesNothing(t *testing.T) {
 		t.Fatal("it did not fail")
 	}
 	b.sh("test -z \"$(find ../state/checkpoints/objects -type f)\"")
+}
+
+func TestASnapshotThatWouldFillTheDiskIsRefused(t *testing.T) {
+	b := newBench(t, "echo small > a; truncate -s 8T sparse")
+	b.free = func(string) (int64, error) { return 1 << 20, nil }
+	of := Of("s", b.dir, []action.FileRule{{Path: b.dir, Access: action.ReadWrite}})
+	refused := func(_ *Checkpoint, err error) {
+		t.Helper()
+		if !errors.Is(err, errNoRoom) || !strings.Contains(err.Error(), b.dir+"/sparse") {
+			t.Fatal(err)
+		}
+	}
+	refused(b.Take(t.Context(), of, Start))
+	b.sh("test -z \"$(ls ../state/checkpoints/objects)\"; truncate -s 500K sparse")
+	c := b.take("s", Start)
+	b.sh("echo changed > a; truncate -s 8T sparse")
+	refused(b.Take(t.Context(), of, Prompt))
+	if d, err := b.Compare(t.Context(), c, Choice{}); err != nil || len(d.Changes) != 2 {
+		t.Errorf("%+v, %v", d, err)
+	}
+	refused(b.Undo(t.Context(), c, Choice{}, func(Difference) bool { return true }))
+	b.sh("grep -q changed a; if grep -rq changed ../state; then false; fi; rm sparse")
+	b.undo(c, Choice{})
+	b.sh("grep -q small a; test -s sparse")
+}
+
+func TestEndlessFoldersDoNotStopAnUndo(t *testing.T) {
+	b := newBench(t, "echo mine > a")
+	c := b.take("s", Start)
+	b.sh("rm a; mkdir -p $(printf '%020d/' $(seq 250))")
+	if _, err := b.Undo(t.Context(), c, Choice{}, func(Difference) bool { return true }); !errors.Is(err, errUnread) {
+		t.Errorf("the folders that were left are not reported: %v", err)
+	}
+	b.sh("grep -q mine a; rm -r 0*")
+}
+
+func TestUndoFollowsNoLinkAboveTheWorkspace(t *testing.T) {
+	b := newBench(t, "mkdir -p up/inner other/inner; echo mine > other/inner/a")
+	b.dir += "/up/inner"
+	c := b.take("s", Start)
+	b.sh("cd ../..; rm -r up; ln -s other up")
+	if _, err := b.Undo(t.Context(), c, Choice{}, func(Difference) bool { return true }); err == nil {
+		t.Error("the link was not noticed")
+	}
+	b.sh("grep -q mine a")
+}
+
+func TestEvictionDropsNothingThatItCannotAccountFor(t *testing.T) {
+	b := newBench(t, "echo mine > a")
+	c := b.take("s", Start)
+	list := b.object(c.Tree)
+	b.sh("rm a; mv " + list + " ../away; mkdir " + list) // so that reading it fails
+	if err := b.evict(time.Now()); err == nil {
+		t.Error("the failure was not reported")
+	}
+	b.sh("rmdir " + list + "; mv ../away " + list)
+	b.undo(c, Choice{})
+	b.sh("grep -q mine a")
+}
+
+func TestOnlyRootRestoresNoSetIDProgram(t *testing.T) {
+	b := newBench(t, "touch tool; chmod 4755 tool")
+	c := b.take("s", Start)
+	b.sh("rm tool")
+	b.undo(c, Choice{})
+	b.sh("if [ $(id -u) = 0 ]; then test ! -u tool -a -x tool; else test -u tool; fi")
+}
+
+func TestAStampInWholeSecondsSettlesLater(t *testing.T) {
+	taken := time.Unix(100, 9e8)
+	for changed, want := range map[int64]bool{100e9: false, 100e9 + 1: true, 98e9: true, taken.UnixNano() - 1e6: false} {
+		if (stamp{changed: changed}).settledBy(taken) != want {
+			t.Errorf("a change at %d: want %v", changed, want)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -35,6 +36,9 @@ func (s *Shelf) account(added int64, now time.Time) error {
 	return os.WriteFile(name, strconv.AppendInt(nil, tally, 10), 0o600)
 }
 
+// dropUnnamed frees what a failed snapshot had copied.
+func (s *Shelf) dropUnnamed() { _ = s.account(s.Limit, time.Now()) }
+
 // evict keeps the newest checkpoints that fit, and always the newest of each label in each workspace:
 // the start of its latest run, the one that the next snapshot builds on, and the way back from an undo.
 func (s *Shelf) evict(now time.Time) error {
@@ -59,7 +63,10 @@ func (s *Shelf) evict(now time.Time) error {
 	slices.SortStableFunc(all, func(a, b *Checkpoint) int { return pinned(a) - pinned(b) })
 	kept, total := map[string]bool{}, int64(0)
 	for _, c := range all {
-		fresh, size := s.unkept(c, kept)
+		fresh, size, err := s.unkept(c, kept)
+		if err != nil {
+			return err
+		}
 		if pinned(c) != 0 && (total+size > s.Limit || now.Sub(c.Time) > maxAge) {
 			if err := os.Remove(c.file); err != nil {
 				return err
@@ -80,16 +87,20 @@ func (s *Shelf) evict(now time.Time) error {
 }
 
 // unkept returns the objects that c needs beyond those kept, and their size.
-func (s *Shelf) unkept(c *Checkpoint, kept map[string]bool) (fresh map[string]bool, size int64) {
+func (s *Shelf) unkept(c *Checkpoint, kept map[string]bool) (fresh map[string]bool, size int64, err error) {
 	if len(c.Tree) < 2 || kept[s.object(c.Tree)] {
-		return nil, 0
+		return nil, 0, nil
 	}
-	entries, _ := s.entries(c) // a damaged one needs nothing
+	// A damaged one needs nothing, but one that merely cannot be read just now may need anything.
+	entries, err := s.entries(c)
+	if err != nil && !errors.Is(err, errDamaged) && !errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, err
+	}
 	fresh, size = map[string]bool{s.object(c.Tree): true}, int64(len(entries))*160
 	for i := range entries {
 		if name := s.content(&entries[i]); entries[i].mode.IsRegular() && !kept[name] && !fresh[name] {
 			fresh[name], size = true, size+entries[i].size
 		}
 	}
-	return fresh, size
+	return fresh, size, nil
 }

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -16,6 +17,15 @@ const noWait = unix.O_NONBLOCK
 func stampOf(info fs.FileInfo) stamp {
 	st := info.Sys().(*syscall.Stat_t)
 	return stamp{st.Size, st.Mtim.Nano(), st.Ctim.Nano(), int64(st.Ino)}
+}
+
+func freeSpace(dir string) (int64, error) {
+	var disk unix.Statfs_t
+	err := unix.Statfs(dir, &disk)
+	if err == nil && disk.Blocks == 0 {
+		return math.MaxInt64, nil // it states no size
+	}
+	return int64(disk.Bavail) * disk.Frsize, err
 }
 
 // flush writes to the disk all that is pending on the file system of dir.

@@ -15,6 +15,8 @@ func stampOf(info fs.FileInfo) stamp {
 	return stamp{size: info.Size(), changed: info.ModTime().UnixNano()}
 }
 
+func freeSpace(string) (int64, error) { return 0, errNoSandbox }
+
 func flush(string) error { return errNoSandbox }
 
 func (s *Shelf) lock(bool) (func(), error) { return nil, errNoSandbox }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 )
 
 type sum = [sha256.Size]byte
@@ -29,6 +30,15 @@ type entry struct {
 
 // stamp tells whether a file may have changed. No program can set its change time.
 type stamp struct{ size, modified, changed, inode int64 }
+
+// settledBy says whether a change after t would have shown in the stamp: file systems' clocks move in steps.
+func (s stamp) settledBy(t time.Time) bool {
+	step := 20 * time.Millisecond
+	if s.changed%int64(time.Second) == 0 {
+		step = 2 * time.Second // as on FAT, and some network file systems
+	}
+	return s.changed < t.Add(-step).UnixNano()
+}
 
 // same reports whether two entries have the same type, mode and content.
 func (e *entry) same(other *entry) bool {

@@ -3,7 +3,7 @@ package checkpoint
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,12 +17,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
-// tick is the coarsest step of a file system's clock. A file stamped this close to a snapshot may
-// have changed again with no trace.
-const tick = 20 * time.Millisecond
+// maxPath bounds how deep a scan goes, as each folder on the way holds a descriptor.
+const maxPath = 4096
 
 // scan reads the present state of a checkpoint's roots. It goes from each folder's descriptor, so
 // a sandbox that swaps a folder for a link meanwhile cannot lead it elsewhere.
@@ -32,16 +32,18 @@ type scan struct {
 	of    *Checkpoint
 	table *paths.Table
 	group errgroup.Group
-	// store keeps the contents. pry makes the user's own unreadable files readable for a moment.
-	store, pry bool
+	// content gives the entry of a file that may have changed its digest.
+	content func(*os.File, *entry) error
+	// pry makes the user's own unreadable files readable for a moment.
+	pry bool
 
 	last     []entry
 	lastTree string
-	settled  int64 // a stamp of the last snapshot from before this time can be believed
+	lastTime time.Time
 
-	mu                  sync.Mutex
-	batches             [][]entry
-	files, bytes, added atomic.Int64
+	mu           sync.Mutex
+	batches      [][]entry
+	files, bytes atomic.Int64
 }
 
 func (s *Shelf) newScan(ctx context.Context, c *Checkpoint) *scan {
@@ -51,7 +53,7 @@ func (s *Shelf) newScan(ctx context.Context, c *Checkpoint) *scan {
 		// Without the last snapshot, every file is simply read again.
 		if last, err := read(names[len(names)-1]); err == nil {
 			if sc.last, err = s.entries(last); err == nil {
-				sc.lastTree, sc.settled = last.Tree, last.Time.Add(-tick).UnixNano()
+				sc.lastTree, sc.lastTime = last.Tree, last.Time
 			}
 		}
 	}
@@ -69,7 +71,10 @@ func find(entries []entry, path string) *entry {
 	return nil
 }
 
-func (sc *scan) run() ([]entry, error) {
+func (sc *scan) run(content func(*os.File, *entry) error) ([]entry, error) {
+	sc.content, sc.batches = content, nil
+	sc.files.Store(0)
+	sc.bytes.Store(0)
 	if sc.Progress != nil {
 		ticker, done := time.NewTicker(time.Second), make(chan struct{})
 		defer close(done)
@@ -87,6 +92,10 @@ func (sc *scan) run() ([]entry, error) {
 	}
 	var err error
 	for _, root := range sc.of.Roots {
+		if dir := filepath.Dir(root); paths.Real(dir) != dir {
+			err = errors.Join(err, fmt.Errorf("a link now leads from %s to another folder; move it away first", action.Printable(dir)))
+			continue
+		}
 		parent, failed := os.OpenRoot(filepath.Dir(root))
 		if failed == nil {
 			failed = errors.Join(sc.visit(parent, filepath.Dir(root), []string{filepath.Base(root)}), parent.Close())
@@ -115,7 +124,7 @@ func (sc *scan) visit(dir *os.Root, at string, names []string) error {
 			err = sc.read(dir, name, info, &e)
 		}
 		switch {
-		case errors.Is(err, fs.ErrPermission), errors.Is(err, errSwapped):
+		case errors.Is(err, fs.ErrPermission), errors.Is(err, errSwapped), errors.Is(err, errDeep):
 			e.unread = true
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, errSpecial):
 			continue
@@ -134,6 +143,7 @@ func (sc *scan) visit(dir *os.Root, at string, names []string) error {
 var (
 	errSwapped = errors.New("it changed while it was read")
 	errSpecial = errors.New("it is a socket, pipe or device")
+	errDeep    = errors.New("it lies too deep")
 )
 
 func (sc *scan) read(dir *os.Root, name string, info fs.FileInfo, e *entry) (err error) {
@@ -148,7 +158,7 @@ func (sc *scan) read(dir *os.Root, name string, info fs.FileInfo, e *entry) (err
 		return err
 	case 0:
 		e.stamp = stampOf(info)
-		if old := find(sc.last, e.path); old != nil && old.stamp == e.stamp && !old.unread && e.changed < sc.settled {
+		if old := find(sc.last, e.path); old != nil && old.stamp == e.stamp && !old.unread && e.settledBy(sc.lastTime) {
 			e.sum = old.sum
 			return nil
 		}
@@ -186,19 +196,14 @@ func (sc *scan) readFile(dir *os.Root, name string, info fs.FileInfo, e *entry) 
 		return err
 	}
 	defer f.Close()
-	if sc.bytes.Add(e.size); !sc.store {
-		e.sum, err = hash(f, io.Discard)
-		return err
-	}
-	var added int64
-	if e.sum, added, err = sc.put(f); err != nil {
-		return errors.New(err.Error()) // a fault of the shelf must not pass for one of the file
-	}
-	sc.added.Add(added)
-	return nil
+	sc.bytes.Add(e.size)
+	return sc.content(f, e)
 }
 
 func (sc *scan) descend(parent *os.Root, name string, info fs.FileInfo, path string) error {
+	if len(path) > maxPath {
+		return errDeep
+	}
 	dir, err := parent.OpenRoot(name)
 	if err != nil {
 		return swapped(parent, name, info, err)

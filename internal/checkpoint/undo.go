@@ -24,7 +24,11 @@ func (s *Shelf) Undo(ctx context.Context, c *Checkpoint, choice Choice, confirm 
 	if err != nil {
 		return nil, err
 	}
-	defer unlock()
+	defer func() {
+		if unlock(); err != nil && saved == nil {
+			s.dropUnnamed()
+		}
+	}()
 	then, err := s.entries(c)
 	if err != nil {
 		return nil, err
@@ -74,6 +78,8 @@ type restorer struct {
 	*os.Root
 	// modes holds the mode that each folder must end with.
 	modes map[string]fs.FileMode
+	// opened holds the folders that are known to be writable.
+	opened map[string]bool
 }
 
 func (s *Shelf) restoreRoot(root string, changes []Change, was *entry) (err error) {
@@ -90,7 +96,7 @@ func (s *Shelf) restoreRoot(root string, changes []Change, was *entry) (err erro
 	if err != nil {
 		return err
 	}
-	r := &restorer{Shelf: s, modes: map[string]fs.FileMode{}}
+	r := &restorer{Shelf: s, modes: map[string]fs.FileMode{}, opened: map[string]bool{".": true}}
 	if r.Root, err = os.OpenRoot(base); err != nil {
 		return err
 	}
@@ -141,9 +147,10 @@ func (r *restorer) restore(changes []Change) (err error) {
 
 // open makes a folder, and those above it, writable until the end.
 func (r *restorer) open(name string) {
-	if _, opened := r.modes[name]; opened || name == "." {
+	if r.opened[name] {
 		return
 	}
+	r.opened[name] = true
 	r.open(filepath.Dir(name))
 	if info, err := r.Lstat(name); err == nil && info.IsDir() && info.Mode()&0o700 != 0o700 && r.Chmod(name, info.Mode()|0o700) == nil {
 		r.modes[name] = info.Mode()
@@ -213,6 +220,10 @@ func (r *restorer) write(name string, e *entry) error {
 	if err == nil && digest != e.sum {
 		err = errDamaged
 	}
+	mode := e.mode
+	if os.Geteuid() == 0 {
+		mode &^= fs.ModeSetuid | fs.ModeSetgid // it may have been another user's, and is now root's
+	}
 	// The file's time is now, not then, so that build tools see that it changed.
-	return cmp.Or(err, f.Chmod(e.mode), f.Close())
+	return cmp.Or(err, f.Chmod(mode), f.Close())
 }
