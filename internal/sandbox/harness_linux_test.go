@@ -17,7 +17,7 @@ import (
 	"github.com/lidgate/lidgate/internal/lidtest"
 )
 
-const patience = time.Minute
+const patience = 4 * time.Minute // an emulated machine needs it
 
 var self, _ = os.Executable()
 

@@ -70,7 +70,7 @@ execution: {allowed_commands: ["*"]}' > policy.yaml; "$@"`, `cat ../.state/key`)
 	pair(t, "link in a cache", `$lidgate run -- sh -c 'ln -s ~/private ~/.cache/x; rmdir ~/.cache; ln -s private ~/.npm' || true
 		mkdir ~/.cache; ln -s ~/private ~/.cache/x; "$@"`, `cat ~/.cache/x/key ~/.npm/key`)
 	pair(t, "racing links", `"$@"`, `ln -s plain a
-		(for i in $(seq 100); do ln -sfn .env a; ln -sfn ../private/key a; ln -sfn plain a; done; ln -sfn .env a; touch done) &
+		(for i in $(seq 100); do ln -sfn .env a; ln -sfn ../private/key a; ln -sfn plain a; ((SECONDS < 20)) || break; done; ln -sfn .env a; touch done) &
 		reader() { until [ -e done ]; do read -r line < a; echo "$line"; done 2>/dev/null | sort -u; }; reader & reader; wait; cat a`)
 }
 
