@@ -79,7 +79,9 @@ func (o *mcpOptions) run(cmd *cobra.Command, args []string) (err error) {
 	if o.listen != "" {
 		return o.serveHTTP(ctx, gate)
 	}
-	return o.gateway.Serve(ctx, who, mcp.Stdin(), os.Stdout)
+	in, out, restore := mcp.Stdio()
+	defer restore()
+	return o.gateway.Serve(ctx, who, in, out)
 }
 
 // chooseServers names a server given on the command line after its program or its host.

@@ -204,7 +204,7 @@ func (srv *server) passInputs(r *request, scope string) (object, *action.Verdict
 	if !r.params.has("inputResponses") {
 		return nil, nil
 	}
-	responses := r.params.child("inputResponses")
+	responses, _ := parseObject(wellFormed(r.params.get("inputResponses"))) // checked with the request
 	for i, m := range responses {
 		response := responses.child(m.name)
 		method := answeredMethod(response)

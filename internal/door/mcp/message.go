@@ -1,11 +1,10 @@
 package mcp
 
 import (
-	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 
@@ -71,18 +70,21 @@ func (m *message) encode() []byte {
 	if m.id != nil {
 		o = append(o, member{"id", m.id})
 	}
-	switch {
-	case m.method != "":
-		o = append(o, member{"method", quote(m.method)})
-		if m.params != nil {
-			o = append(o, member{"params", m.params.encode()})
-		}
-	case m.failed():
-		o = append(o, member{"error", m.err.encode()})
-	default:
-		o = append(o, member{"result", m.result.encode()})
+	key, body := "result", m.result
+	if m.method != "" {
+		o, key, body = append(o, member{"method", quote(m.method)}), "params", m.params
+	} else if m.failed() {
+		key, body = "error", m.err
 	}
-	out := o.encode()
+	hasBody := body != nil || m.method == ""
+	if hasBody {
+		o = append(o, member{key, nil})
+	}
+	// The body may be large, so it is copied once, with room for the end of a line.
+	out := o.appendTo(make([]byte, 0, o.size()+body.size()+2))
+	if hasBody {
+		out = append(body.appendTo(out[:len(out)-1]), '}')
+	}
 	for _, lineBreak := range [...]string{"\n", "\r"} {
 		if bytes.IndexByte(out, lineBreak[0]) >= 0 { // in valid JSON, only ever between tokens
 			out = bytes.ReplaceAll(out, []byte(lineBreak), nil)
@@ -93,6 +95,12 @@ func (m *message) encode() []byte {
 
 // maxBatch bounds the batches of revision 2025-03-26.
 const maxBatch = 256
+
+var (
+	errBatchSize = fmt.Errorf("a batch must hold from 1 to %d messages", maxBatch)
+	errTooDeep   = fmt.Errorf("the message is nested deeper than %d levels", action.MaxDepth)
+	errTooLarge  = fmt.Errorf("the message is larger than %d MiB", action.MaxMessage>>20)
+)
 
 // frame is what arrives in one piece: a message or a batch.
 type frame struct {
@@ -105,37 +113,47 @@ func parseFrame(data []byte) frame {
 	if len(data) == 0 || data[0] != '[' {
 		return frame{messages: []*message{parseMessage(data)}}
 	}
-	items, err := parseList(data)
-	if err == nil && (len(items) == 0 || len(items) > maxBatch) {
-		err = fmt.Errorf("a batch must hold from 1 to %d messages", maxBatch)
+	f, err := frame{batch: true}, validate(data, lenient()...)
+	if err == nil {
+		_, err = split(data, '[', func(item []byte) error {
+			if len(f.messages) == maxBatch {
+				return errBatchSize
+			}
+			f.messages = append(f.messages, parseMessage(item))
+			return nil
+		})
 	}
-	if err != nil {
-		return frame{messages: []*message{{unreadable: err}}}
-	}
-	f := frame{batch: true}
-	for _, item := range items {
-		f.messages = append(f.messages, parseMessage(item))
+	if err != nil || len(f.messages) == 0 {
+		return frame{messages: []*message{{unreadable: cmp.Or(err, errBatchSize)}}}
 	}
 	return f
 }
 
 func parseMessage(data []byte) *message {
-	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > action.MaxDepth {
-		if o := outlineOf(data); o.deepest > action.MaxDepth {
-			return o.refuse(fmt.Errorf("the message is nested deeper than %d levels", action.MaxDepth))
+	var m *message
+	var err error
+	if isWellFormed(data) {
+		m, err = parseEnvelope(data)
+	} else if err = validate(data, lenient()...); err == nil {
+		// A request's arguments stay as they are, for the gate to refuse.
+		if m, err = parseEnvelope(data); err == nil && !m.isRequest() {
+			m, err = parseEnvelope(wellFormed(data))
 		}
 	}
-	m, err := parseEnvelope(data)
-	if err != nil {
-		return outlineOf(data).refuse(err)
+	if err == nil {
+		return m
 	}
-	return m
+	o := outlineOf(data)
+	if o.deepest > action.MaxDepth {
+		err = errTooDeep
+	}
+	return o.refuse(err)
 }
 
 func parseEnvelope(data []byte) (*message, error) {
-	o, err := parseObject(data)
-	if err != nil {
-		return nil, err
+	o, depth, err := parseObjectAndDepth(data)
+	if err != nil || depth > action.MaxDepth {
+		return nil, cmp.Or(err, errTooDeep)
 	}
 	m := &message{method: o.text("method"), id: o.get("id")}
 	switch {
@@ -167,122 +185,4 @@ func (m *message) complaint() *message {
 	}
 	why := strings.TrimPrefix(m.unreadable.Error(), "jsontext: ")
 	return failure(code, "Lidgate cannot read this message: %s", why).to(m.id)
-}
-
-// outline keeps the top level of a message that streams past, with all that is nested left out. It
-// finds the id of a message that is too large or too deep to parse, so that its sender gets an answer.
-type outline struct {
-	top               []byte
-	depth, deepest    int
-	inString, escaped bool
-}
-
-func outlineOf(data []byte) *outline {
-	var o outline
-	o.add(data)
-	return &o
-}
-
-func (o *outline) add(data []byte) {
-	for _, c := range data {
-		depth := o.depth
-		switch {
-		case o.escaped:
-			o.escaped = false
-		case o.inString:
-			o.escaped, o.inString = c == '\\', c != '"'
-		case c == '"':
-			o.inString = true
-		case c == '{' || c == '[':
-			o.depth++
-			o.deepest = max(o.deepest, o.depth)
-		case c == '}' || c == ']':
-			o.depth--
-		}
-		if min(depth, o.depth) <= 1 && len(o.top) < 4096 {
-			o.top = append(o.top, c)
-		}
-	}
-}
-
-func (o *outline) refuse(why error) *message {
-	var values [][]byte
-	_ = split(o.top, '{', func(value []byte) error { // what precedes an error is still of use
-		values = append(values, value)
-		return nil
-	})
-	m := &message{unreadable: why}
-	for ; len(values) >= 2; values = values[2:] {
-		switch name := unquote(values[0]); {
-		case name == "id" && validID(values[1]):
-			m.id = values[1]
-		case name == "method":
-			m.method = unquote(values[1])
-		}
-	}
-	return m
-}
-
-var errTooLarge = fmt.Errorf("the message is larger than %d MiB", action.MaxMessage>>20)
-
-// frameBuffer collects the pieces of a frame. Past the size limit it keeps only their outline.
-type frameBuffer struct {
-	data     []byte
-	overflow *outline
-}
-
-func (b *frameBuffer) Write(piece []byte) (int, error) {
-	if b.overflow == nil && len(b.data)+len(piece) > action.MaxMessage {
-		b.overflow, b.data = outlineOf(b.data), nil
-	}
-	if b.overflow != nil {
-		b.overflow.add(piece)
-	} else {
-		b.data = append(b.data, piece...)
-	}
-	return len(piece), nil
-}
-
-func (b *frameBuffer) empty() bool { return b.overflow == nil && len(bytes.TrimSpace(b.data)) == 0 }
-
-func (b *frameBuffer) frame() frame {
-	if b.overflow != nil {
-		return frame{messages: []*message{b.overflow.refuse(errTooLarge)}}
-	}
-	return parseFrame(b.data)
-}
-
-// addLine adds the rest of r's current line.
-func (b *frameBuffer) addLine(r *bufio.Reader) error {
-	for {
-		piece, err := r.ReadSlice('\n')
-		_, _ = b.Write(piece)
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return err
-		}
-	}
-}
-
-// readBody reads an HTTP body that holds one frame.
-func readBody(body io.Reader) (frame, error) {
-	var b frameBuffer
-	_, err := io.Copy(&b, io.LimitReader(body, 4*action.MaxMessage))
-	return b.frame(), err
-}
-
-// readLines calls each with the frame on every line of r, until r ends.
-func readLines(r io.Reader, each func(frame)) error {
-	lines := bufio.NewReaderSize(r, 64<<10)
-	for {
-		var b frameBuffer
-		err := b.addLine(lines)
-		if !b.empty() {
-			each(b.frame())
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
 }

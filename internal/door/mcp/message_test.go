@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/lidgate/lidgate/internal/action"
 )
 
@@ -112,4 +114,38 @@ func FuzzHeader(f *testing.F) {
 			t.Fatalf("%q became %q, and then %q", value, header, back)
 		}
 	})
+}
+
+// Splitting finds in valid JSON just what the library does, and comes to no harm in anything else.
+func FuzzSplit(f *testing.F) {
+	f.Add(` { "a\\" : [1, {"b":"]\",}"}] ,"":-1e3,"c":{}, "d" :null}`)
+	f.Add(`[[], "\\\"", true ,[[0]]]`)
+	f.Fuzz(func(t *testing.T, text string) {
+		data := []byte(text)
+		kind := jsontext.Value(data).Kind()
+		var got, want []string
+		depth, _ := split(data, byte(kind), func(value []byte) error {
+			got = append(got, string(value))
+			return nil
+		})
+		if kind != '{' && kind != '[' || validate(data, lenient()...) != nil {
+			return
+		}
+		dec := jsontext.NewDecoder(strings.NewReader(text), lenient()...)
+		for _, _ = dec.ReadToken(); dec.PeekKind() != '}' && dec.PeekKind() != ']'; {
+			value, _ := dec.ReadValue()
+			want = append(want, string(value))
+		}
+		if !slices.Equal(got, want) || depth != outlineOf(data).deepest {
+			t.Fatalf("got %q at a depth of %d, want %q", got, depth, want)
+		}
+	})
+}
+
+func TestHalfASurrogateIsMendedOnlyInWhatIsNotJudged(t *testing.T) {
+	for body, want := range map[string]string{`"id":1,"result"`: "\uFFFD", `"method":"m","params"`: "\uFFFD", `"id":1,"method":"m","params"`: `\ud83d`} {
+		if out := parseMessage([]byte(`{"jsonrpc":"2.0",` + body + `:{"a":"\ud83d"}}`)).encode(); !strings.Contains(string(out), want) {
+			t.Errorf("got %s, want %s", out, want)
+		}
+	}
 }

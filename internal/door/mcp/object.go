@@ -2,12 +2,9 @@ package mcp
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -27,52 +24,18 @@ type member struct {
 	value []byte
 }
 
-var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
-
-// lenient accepts the half surrogates that JavaScript writes when it cuts a string. The gate
-// refuses those, and repeated names, in the arguments that it judges.
-var lenient = sync.OnceValue(func() []jsontext.Options {
-	return []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
-})
-
-// split calls each with the values inside the object or list data, names among them.
-func split(data []byte, kind jsontext.Kind, each func(value []byte) error) error {
-	dec := decoders.Get().(*jsontext.Decoder)
-	defer decoders.Put(dec)
-	dec.Reset(bytes.NewBuffer(data), lenient()...)
-	token, err := dec.ReadToken()
-	if err != nil {
-		return err
-	}
-	if token.Kind() != kind {
-		return fmt.Errorf("found %v where %v should be", token.Kind(), kind)
-	}
-	for next := dec.PeekKind(); next != '}' && next != ']'; next = dec.PeekKind() {
-		value, err := dec.ReadValue()
-		if err != nil {
-			return err
-		}
-		end := int(dec.InputOffset())
-		if err := each(data[end-len(value) : end : end]); err != nil {
-			return err
-		}
-	}
-	if _, err := dec.ReadToken(); err != nil {
-		return err
-	}
-	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
-		return errors.New("more text follows the value")
-	}
-	return nil
+// parseObject reads an object in valid JSON. No text, and null, give an empty one.
+func parseObject(data []byte) (object, error) {
+	o, _, err := parseObjectAndDepth(data)
+	return o, err
 }
 
-// parseObject reads an object. No text, and null, give an empty one.
-func parseObject(data []byte) (object, error) {
+func parseObjectAndDepth(data []byte) (object, int, error) {
 	if absent(data) {
-		return nil, nil
+		return nil, 0, nil
 	}
 	o, isName := make(object, 0, 4), false
-	err := split(data, '{', func(value []byte) error {
+	depth, err := split(data, '{', func(value []byte) error {
 		if isName = !isName; !isName {
 			o[len(o)-1].value = value
 			return nil
@@ -88,17 +51,17 @@ func parseObject(data []byte) (object, error) {
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, depth, err
 	}
-	return o, nil
+	return o, depth, nil
 }
 
-// parseList reads a list. No text, and null, give an empty one.
+// parseList reads a list in valid JSON. No text, and null, give an empty one.
 func parseList(data []byte) (items [][]byte, err error) {
 	if absent(data) {
 		return nil, nil
 	}
-	err = split(data, '[', func(value []byte) error {
+	_, err = split(data, '[', func(value []byte) error {
 		items = append(items, value)
 		return nil
 	})
@@ -171,7 +134,11 @@ func (o object) size() int {
 }
 
 func (o object) encode() []byte {
-	out := append(make([]byte, 0, o.size()+1), '{') // with room for the end of a line
+	return o.appendTo(make([]byte, 0, o.size()))
+}
+
+func (o object) appendTo(out []byte) []byte {
+	out = append(out, '{')
 	for i, m := range o {
 		if i > 0 {
 			out = append(out, ',')
@@ -183,7 +150,11 @@ func (o object) encode() []byte {
 }
 
 func encodeList(items [][]byte) []byte {
-	return slices.Concat([]byte("["), bytes.Join(items, []byte(",")), []byte("]"))
+	pieces, comma := append(make([][]byte, 0, 2*len(items)+2), []byte("[")), []byte(",")
+	for i, item := range items {
+		pieces = append(pieces, comma[:min(i, 1)], item)
+	}
+	return bytes.Join(append(pieces, []byte("]")), nil)
 }
 
 // quote and unquote replace invalid Unicode with U+FFFD.

@@ -24,7 +24,7 @@ const exitWait = 300 * time.Millisecond
 // process is a server that speaks on its standard input and output.
 type process struct {
 	mu    sync.Mutex
-	stdin io.WriteCloser
+	stdin io.Writer
 }
 
 func processDialer(config action.Server, plan *action.Plan, stderr io.Writer) (func(*connection) (link, error), error) {
@@ -91,18 +91,19 @@ func startProcess(conn *connection, cmd *exec.Cmd) (link, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	p := &process{}
-	cmd.Stdout = theirs
-	ownGroup(cmd)
-	if p.stdin, err = cmd.StdinPipe(); err == nil {
-		err = cmd.Start()
-	}
+	theirInput, stdin, err := os.Pipe()
 	if err != nil {
 		return nil, errors.Join(err, stdout.Close())
 	}
+	defer theirInput.Close()
+	cmd.Stdin, cmd.Stdout = theirInput, theirs
+	ownGroup(cmd)
+	if err := cmd.Start(); err != nil {
+		return nil, errors.Join(err, stdout.Close(), stdin.Close())
+	}
 	drained, exited := make(chan struct{}), make(chan struct{})
 	go func() {
-		_ = readLines(stdout, func(f frame) { conn.receive(f, nil) })
+		_ = readLines(newPipe(stdout), func(f frame) { conn.receive(f, nil) })
 		close(drained)
 		if !closesSoon(exited) {
 			conn.end(errors.New("it closed its output"))
@@ -115,7 +116,7 @@ func startProcess(conn *connection, cmd *exec.Cmd) (link, error) {
 		conn.end(fmt.Errorf("it ended (%v)", cmd.ProcessState))
 	}()
 	conn.onEnd(func() {
-		_ = p.stdin.Close()
+		_ = stdin.Close()
 		if !closesSoon(exited) {
 			terminateGroup(cmd.Process)
 			closesSoon(exited)
@@ -123,7 +124,7 @@ func startProcess(conn *connection, cmd *exec.Cmd) (link, error) {
 		killGroup(cmd.Process)
 		_ = stdout.Close()
 	})
-	return p, nil
+	return &process{stdin: newPipe(stdin)}, nil
 }
 
 func closesSoon(c <-chan struct{}) bool {

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"io"
 	"os"
 	"os/exec"
 )
@@ -11,5 +12,5 @@ func terminateGroup(p *os.Process) { killGroup(p) }
 
 func killGroup(p *os.Process) { _ = p.Kill() }
 
-// Stdin returns standard input.
-func Stdin() *os.File { return os.Stdin }
+// Stdio returns standard input and output.
+func Stdio() (in io.Reader, out io.Writer, restore func()) { return os.Stdin, os.Stdout, func() {} }

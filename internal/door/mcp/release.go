@@ -11,8 +11,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/lidgate/lidgate/internal/action"
 )
 
@@ -35,16 +33,6 @@ func (s *session) mask(value []byte) []byte {
 	return nil
 }
 
-// wellFormed replaces the invalid Unicode in a value, which the gate would refuse.
-func wellFormed(value []byte) []byte {
-	if !jsontext.Value(value).IsValid() {
-		if mended, err := jsontext.AppendFormat(nil, value, lenient()...); err == nil {
-			return mended
-		}
-	}
-	return value
-}
-
 // release returns what the gate lets out of the answer to a ruled action, or the gate's refusal.
 func (s *session) release(ctx context.Context, rule *ruling, method string, answer *message) (*message, *action.Verdict) {
 	if refusal := rule.server.judgeURLElicitations(ctx, answer); refusal != nil {
@@ -58,7 +46,6 @@ func (s *session) release(ctx context.Context, rule *ruling, method string, answ
 	original := answer
 	result := action.Result{ID: rule.ID, Failed: answer.failed() || string(answer.result.get("isError")) == "true"}
 	answer = walk{textOnly: rule.TextOnly, visit: func(part []byte) []byte {
-		part = wellFormed(part)
 		result.Parts = append(result.Parts, part)
 		return part
 	}}.answer(answer)

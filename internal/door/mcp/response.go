@@ -3,7 +3,6 @@ package mcp
 import (
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -48,7 +47,7 @@ func (out *response) keepAlive() {
 	out.mu.Lock()
 	defer out.mu.Unlock()
 	if out.canStream && !out.ended {
-		out.write([]byte(":\n\n"), true)
+		out.write(true, []byte(":\n\n"))
 		out.timer.Reset(keepAliveEvery)
 	}
 }
@@ -57,7 +56,7 @@ func (out *response) notify(m *message) {
 	out.mu.Lock()
 	defer out.mu.Unlock()
 	if out.canStream && !out.ended {
-		out.write(event(m.encode()), true)
+		out.write(true, event(m.encode())...)
 	} else {
 		out.elsewhere(m)
 	}
@@ -68,7 +67,7 @@ func (out *response) answer(status int, data []byte) {
 	defer out.mu.Unlock()
 	out.ended = true
 	if out.streaming || out.canStream && status == http.StatusOK {
-		out.write(event(data), false)
+		out.write(false, event(data)...)
 	} else {
 		writeJSON(out.w, status, data)
 	}
@@ -80,18 +79,18 @@ func (out *response) accepted(wasRequest bool) {
 	defer out.mu.Unlock()
 	out.ended = true
 	if wasRequest && out.canStream {
-		out.write(nil, false)
+		out.write(false)
 	} else if !out.streaming {
 		out.w.WriteHeader(http.StatusAccepted)
 	}
 }
 
-func event(data []byte) []byte {
-	return slices.Concat([]byte("event: message\nretry: 1000\ndata: "), data, []byte("\n\n"))
+func event(data []byte) [][]byte {
+	return [][]byte{[]byte("event: message\nretry: 1000\ndata: "), data, []byte("\n\n")}
 }
 
 // write ignores errors, since a broken connection also ends the request's context.
-func (out *response) write(data []byte, flush bool) {
+func (out *response) write(flush bool, pieces ...[]byte) {
 	if !out.streaming {
 		out.streaming = true
 		header := out.w.Header()
@@ -101,7 +100,9 @@ func (out *response) write(data []byte, flush bool) {
 	}
 	control := http.NewResponseController(out.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeWait))
-	_, _ = out.w.Write(data)
+	for _, piece := range pieces {
+		_, _ = out.w.Write(piece)
+	}
 	if flush {
 		_ = control.Flush()
 	}
