@@ -10,26 +10,14 @@ import (
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/evidence"
+	"github.com/lidgate/lidgate/internal/lidtest"
 	"github.com/lidgate/lidgate/internal/open"
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-const evidencePolicy = `
-limits: {submissions: {per_second: 100000}}
-sources: {db: {sql: "sqlite:tasks.db"}}
-evidence:
-  - name: late
-    unlocks: {tool: mail}
-    submit: [task]
-    facts: {task: {source: db, query: "select cast(:task as integer) as id"}}
-    checks: [{expect: facts.task.id == args.task}]
-    consume: {kind: task, id: facts.task.id}`
-
 func evidenceGate(b *testing.B, consumed int) *open.Opened {
 	dir := b.TempDir()
-	for name, text := range map[string]string{"p.yaml": evidencePolicy, "tasks.db": ""} {
-		os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)
-	}
+	lidtest.WriteFiles(b, dir, lidtest.EvidenceFiles())
 	g, err := open.Gate(b.Context(), open.Options{Policy: filepath.Join(dir, "p.yaml"), Store: filepath.Join(dir, "store.db")})
 	for done := 0; done < consumed && err == nil; done += 50_000 {
 		err = g.Store.Commit(b.Context(), func(tx *store.Tx) (err error) {

@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -44,9 +45,9 @@ func BenchmarkStoreBriefProcess(b *testing.B) {
 }
 
 // filledTrail holds n records. Each task has 1,000, spread among those of 99 others; 20 are refusals.
-func filledTrail(b *testing.B, n int) *store.Store {
-	s := openStore(b, filepath.Join(b.TempDir(), "store.db"))
-	b.Cleanup(func() { _ = s.Close() })
+func filledTrail(b *testing.B, n int) (path string) {
+	path = filepath.Join(b.TempDir(), "store.db")
+	s := openStore(b, path)
 	for i := range n {
 		task := fmt.Sprint("task-", i/100_000*100+i%100)
 		r := action.Record{ID: action.NewID(), Time: time.Now(), Kind: "tool", Session: task, Task: task, Target: "get_order", Verdict: action.Allow}
@@ -57,39 +58,52 @@ func filledTrail(b *testing.B, n int) *store.Store {
 			b.Fatal(err)
 		}
 	}
-	return s
+	if err := s.Close(); err != nil {
+		b.Fatal(err)
+	}
+	return path
 }
 
 // BenchmarkAuditSearch finds one task's refusals among 100,000 records and among a million, in
-// turns. Each search is timed twice: the first may have to wait for the disk, as the large trail
-// need not be in memory. LIDGATE_BENCH_RECORDS=10000000 needs 5 GB of disk and some minutes.
+// turns. Each search is timed twice: first with none of the store in memory, the kernel's cache
+// included, and then again. LIDGATE_BENCH_RECORDS=10000000 needs 5 GB of disk and some minutes.
 func BenchmarkAuditSearch(b *testing.B) {
 	sizes := [2]int{100_000, 1_000_000}
 	if n, err := strconv.Atoi(os.Getenv("LIDGATE_BENCH_RECORDS")); err == nil {
 		sizes[1] = n
 	}
-	trails := [2]*store.Store{filledTrail(b, sizes[0]), filledTrail(b, sizes[1])}
-	var times [4][]time.Duration
+	trails := [2]string{filledTrail(b, sizes[0]), filledTrail(b, sizes[1])}
+	var times [2][2][]time.Duration
 	for round := 0; b.Loop(); round++ {
-		for i := range times {
-			s, size := trails[i/2], sizes[i/2]
-			filter := store.Filter{Task: fmt.Sprint("task-", round*7919%(size/1000)), Verdict: action.Deny}
-			start := time.Now()
-			found, err := s.List(b.Context(), filter)
-			if times[i] = append(times[i], time.Since(start)); len(found) != 20 {
-				b.Fatal(len(found), err)
+		for i, path := range trails {
+			uncache(b, path)
+			s := openStore(b, path)
+			filter := store.Filter{Task: fmt.Sprint("task-", round*7919%(sizes[i]/1000)), Verdict: action.Deny}
+			for try := range times[i] {
+				start := time.Now()
+				found, err := s.List(b.Context(), filter)
+				if times[i][try] = append(times[i][try], time.Since(start)); len(found) != 20 {
+					b.Fatal(len(found), err)
+				}
 			}
+			_ = s.Close() // it was only read
 		}
 	}
-	var medians [4]float64
-	for i := range times {
-		slices.Sort(times[i])
-		medians[i] = float64(times[i][len(times[i])/2].Nanoseconds()) / 1000
+	median := func(all []time.Duration) float64 {
+		slices.Sort(all)
+		return float64(all[len(all)/2].Nanoseconds()) / 1000
 	}
-	b.ReportMetric(medians[0], "µs-small")
-	b.ReportMetric(medians[2], "µs-large")
-	b.ReportMetric(medians[2]/medians[0], "x-100k-records-first")
-	b.ReportMetric(medians[3]/medians[1], "x-100k-records-again")
+	b.ReportMetric(median(times[0][0]), "µs-small")
+	b.ReportMetric(median(times[1][0]), "µs-large")
+	b.ReportMetric(median(times[1][0])/median(times[0][0]), "x-100k-records-first")
+	b.ReportMetric(median(times[1][1])/median(times[0][1]), "x-100k-records-again")
+}
+
+// uncache has the kernel drop its copy of a file.
+func uncache(b *testing.B, path string) {
+	if out, err := exec.Command("dd", "if="+path, "iflag=nocache", "count=0").CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
 }
 
 // auditedGate returns a function that has the real gate decide n calls of a tool, from some callers at once.

@@ -112,7 +112,10 @@ func (in *inbox) look(ctx context.Context) error {
 			}
 			continue
 		}
-		_ = in.Call(ctx, http.MethodGet, approvalPath(a.ID), nil, a) // it only adds the session's past
+		if err := in.Call(ctx, http.MethodGet, approvalPath(a.ID), nil, a); err != nil && a.Abridged {
+			fmt.Printf("\nRequest %s cannot be shown: %v\n", a.ID, err)
+			continue
+		} // or else only the session's past is missing
 		fmt.Println()
 		if printApproval(os.Stdout, a); a.CannotApprove != "" {
 			fmt.Println("You cannot approve this: " + action.Printable(a.CannotApprove))

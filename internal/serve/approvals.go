@@ -15,8 +15,12 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-// recentRecords is how much of a session's past comes with a request.
-const recentRecords = 10
+const (
+	// recentRecords is how much of a session's past comes with a request.
+	recentRecords = 10
+	// maxListed is the largest request that a list holds whole, so that no agent can bury the others' requests.
+	maxListed = 32 << 10
+)
 
 // Approval is a request as a person sees it.
 type Approval struct {
@@ -40,6 +44,8 @@ type Approval struct {
 	// CannotApprove and CannotReject say why this caller may not.
 	CannotApprove string `json:"cannot_approve,omitempty"`
 	CannotReject  string `json:"cannot_reject,omitempty"`
+	// Abridged says that a list left out the action, which is too large. Its own route has it.
+	Abridged bool `json:"abridged,omitempty"`
 	// Recent is what the session did just before, the oldest first. A list leaves it out.
 	Recent []action.Record `json:"recent,omitempty"`
 }
@@ -58,7 +64,7 @@ type Answer struct {
 	Note string `json:"note,omitempty"`
 }
 
-func newApproval(r *store.Request, p *identity.Principal) (Approval, error) {
+func newApproval(r *store.Request, p *identity.Principal, abridged bool) (Approval, error) {
 	who := &r.Identity
 	a := Approval{
 		ID: r.ID, Status: r.Status, Created: r.Created, Expires: r.Expires, Votes: r.Votes, Answerer: r.Answerer, Note: r.Note,
@@ -67,8 +73,14 @@ func newApproval(r *store.Request, p *identity.Principal) (Approval, error) {
 	if err := json.Unmarshal(r.Body, &a.Held); err != nil {
 		return a, fmt.Errorf("request %s is damaged: %w", r.ID, err)
 	}
-	a.Target = a.Action.Target()
-	a.Shown = Shown{showWho(who), showTarget(&a.Action), showArgs(a.Action.Args), action.Printable(a.Reason)}
+	if abridged {
+		a.Action, a.Touches, a.Reason = action.Action{}, action.Touches{}, action.Clip(a.Reason, 1000)
+		a.Abridged, a.Target = true, a.Summary
+		a.Shown = Shown{showWho(who), action.Printable(a.Summary), "too large for a list: `lidgate approvals " + a.ID + "` shows it", action.Printable(a.Reason)}
+	} else {
+		a.Target = a.Action.Target()
+		a.Shown = Shown{showWho(who), showTarget(&a.Action), showArgs(a.Action.Args), action.Printable(a.Reason)}
+	}
 	if err := p.MayApprove(r); err != nil {
 		a.CannotApprove = err.Error()
 	}
@@ -110,17 +122,37 @@ func showTarget(a *action.Action) string {
 
 // showArgs writes the arguments afresh, so that an escape cannot disguise a plain word.
 func showArgs(args json.RawMessage) string {
-	if value, err := action.Decode(args); err == nil {
-		var indented bytes.Buffer
-		if plain, err := action.Encode(value); err == nil && json.Indent(&indented, plain, "", "  ") == nil {
-			lines := strings.Split(indented.String(), "\n")
-			for i := range lines {
-				lines[i] = action.Printable(lines[i])
-			}
-			return strings.Join(lines, "\n")
+	value, err1 := action.Decode(args)
+	plain, err2 := action.Encode(value)
+	if err1 != nil || err2 != nil {
+		return action.Printable(string(args))
+	}
+	// Many values, nested deep, would be over a hundred times as large with their indents.
+	var indented bytes.Buffer
+	if indents(value, 0) > 2*len(plain)+4096 || json.Indent(&indented, plain, "", "  ") != nil {
+		return action.Printable(string(plain))
+	}
+	lines := strings.Split(indented.String(), "\n")
+	for i := range lines {
+		lines[i] = action.Printable(lines[i])
+	}
+	return strings.Join(lines, "\n")
+}
+
+// indents adds up the depths of all that is in a value.
+func indents(value any, depth int) int {
+	sum := depth
+	switch v := value.(type) {
+	case []any:
+		for _, item := range v {
+			sum += indents(item, depth+1)
+		}
+	case map[string]any:
+		for _, item := range v {
+			sum += indents(item, depth+1)
 		}
 	}
-	return action.Printable(string(args))
+	return sum
 }
 
 func (s *service) approvals(r *http.Request, p *identity.Principal) (any, error) {
@@ -133,7 +165,7 @@ func (s *service) approvals(r *http.Request, p *identity.Principal) (any, error)
 		if !p.Sees(&pending[i]) {
 			continue
 		}
-		a, err := newApproval(&pending[i], p)
+		a, err := newApproval(&pending[i], p, len(pending[i].Body) > maxListed)
 		if err != nil {
 			return nil, err
 		}
@@ -151,7 +183,7 @@ func (s *service) approval(r *http.Request, p *identity.Principal) (any, error) 
 	if err != nil {
 		return nil, missing(err, "request", id)
 	}
-	a, err := newApproval(&request, p)
+	a, err := newApproval(&request, p, false)
 	if err != nil || a.Session == "" {
 		return a, err
 	}
@@ -172,6 +204,6 @@ func (s *service) answer(approve bool) func(*http.Request, *identity.Principal) 
 		if err != nil {
 			return nil, missing(err, "request", r.PathValue("id"))
 		}
-		return newApproval(&request, p)
+		return newApproval(&request, p, false)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func must[T any](v T, err error) T {
@@ -33,11 +34,14 @@ func start(tb testing.TB, h http.HandlerFunc, withLane bool) string {
 	return l.Addr().String()
 }
 
-// exchange sends raw bytes and returns each answer's status and body.
-func exchange(address string, stream []byte) (answers []string) {
+// exchange sends raw bytes, with a pause after the first cut of them, and returns each answer's status, type and body.
+func exchange(address string, stream []byte, cut int) (answers []string) {
 	conn := must(net.Dial("tcp", address)).(*net.TCPConn)
 	defer conn.Close()
-	must(conn.Write(stream))
+	if must(conn.Write(stream[:cut])); cut > 0 {
+		time.Sleep(time.Millisecond)
+	}
+	_, _ = conn.Write(stream[cut:]) // the start may have been refused
 	_ = conn.CloseWrite()
 	for in := bufio.NewReader(conn); ; {
 		answer, err := http.ReadResponse(in, nil)
@@ -46,13 +50,13 @@ func exchange(address string, stream []byte) (answers []string) {
 		}
 		body, _ := io.ReadAll(answer.Body)
 		_ = answer.Body.Close()
-		answers = append(answers, fmt.Sprintf("%d %s", answer.StatusCode, body))
+		answers = append(answers, fmt.Sprintf("%d %s %t %s", answer.StatusCode, answer.Header["Content-Type"], answer.Close, body))
 	}
 }
 
 const decideLine = "POST /v1/decide HTTP/1.1\r\nHost: h\r\n"
 
-// The lane and net/http cut any stream into the same requests.
+// The lane and net/http cut any stream into the same requests, however it arrives.
 func FuzzLaneAgreesWithNetHTTP(f *testing.F) {
 	const call = decideLine + "Authorization: Bearer t\r\nContent-Length: 2\r\n\r\n{}"
 	for _, stream := range []string{
@@ -71,7 +75,9 @@ func FuzzLaneAgreesWithNetHTTP(f *testing.F) {
 		call + decideLine + "Content-Length: 20000\r\n\r\n" + strings.Repeat("x", 20000) + call,
 		decideLine + "Content-Length: 16300\r\n\r\n" + strings.Repeat("x", 16300) + call,
 	} {
-		f.Add([]byte(stream))
+		for _, cut := range []int{0, len(decideLine), len(call) - 1, len(call) + 1} {
+			f.Add([]byte(stream), uint16(cut))
+		}
 	}
 	// A head that is like the one before it, but for its length, must be read as if it came alone.
 	for _, headers := range []string{
@@ -82,17 +88,18 @@ func FuzzLaneAgreesWithNetHTTP(f *testing.F) {
 	} {
 		for _, length := range []string{"3", "03", "0", "", "+3", "-3", "3, 3", "0x3", "9223372036854775807", "18446744073709551619"} {
 			sized := func(n string) string { return decideLine + strings.ReplaceAll(headers, "#", n) + "\r\n" }
-			f.Add([]byte(sized("2") + "{}" + sized(length) + "{} " + call))
+			f.Add([]byte(sized("2")+"{}"+sized(length)+"{} "+call), uint16(0))
 		}
 	}
 	echo := func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
+		w.Header().Set("Content-Type", "text/x-echo")
 		w.WriteHeader(http.StatusAccepted)
 		_, _ = fmt.Fprintf(w, "%s %q %q %q %q %v", r.Method, r.Host, r.URL.Path, r.Header, body, err != nil)
 	}
 	ours, theirs := start(f, echo, true), start(f, echo, false)
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		if got, want := exchange(ours, stream), exchange(theirs, stream); !slices.Equal(got, want) {
+	f.Fuzz(func(t *testing.T, stream []byte, cut uint16) {
+		if got, want := exchange(ours, stream, int(cut)%(len(stream)+1)), exchange(theirs, stream, 0); !slices.Equal(got, want) {
 			t.Errorf("for %.200q\n got %.200q\nwant %.200q", stream, got, want)
 		}
 	})

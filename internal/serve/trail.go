@@ -36,9 +36,13 @@ type query struct {
 	err error
 }
 
-// readQuery refuses unknown keys: a misspelt filter would select everything.
+// readQuery refuses unknown keys and broken pairs: a misspelt filter would select everything.
 func readQuery(r *http.Request, keys ...string) *query {
-	q := &query{Values: r.URL.Query()}
+	values, malformed := url.ParseQuery(r.URL.RawQuery)
+	q := &query{Values: values}
+	if malformed != nil {
+		q.err = api.Errorf(http.StatusBadRequest, "bad query: %s", action.Clip(malformed.Error(), 80))
+	}
 	for key := range q.Values {
 		if !slices.Contains(keys, key) {
 			q.err = api.Errorf(http.StatusBadRequest, "unknown parameter %q: want one of %v", action.Clip(key, 40), keys)

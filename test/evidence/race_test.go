@@ -20,17 +20,6 @@ import (
 	"github.com/lidgate/lidgate/internal/store"
 )
 
-const racePolicy = `
-limits: {submissions: {per_second: 100000}}
-sources: {db: {sql: "sqlite:tasks.db"}}
-evidence:
-  - name: late
-    unlocks: {tool: mail}
-    submit: [task]
-    facts: {task: {source: db, query: "select cast(:task as integer) as id"}}
-    checks: [{expect: facts.task.id == args.task}]
-    consume: {kind: task, id: facts.task.id}`
-
 const (
 	processes = 4
 	callers   = 25
@@ -115,7 +104,7 @@ func race(t *testing.T, env []string, task int, killAfter []time.Duration) map[s
 func TestOnePassAndOneUseAcrossProcesses(t *testing.T) {
 	lidtest.EachStore(t, func(t *testing.T, fresh func(testing.TB) string) {
 		dir, url := t.TempDir(), fresh(t)
-		lidtest.WriteFiles(t, dir, map[string]string{"p.yaml": racePolicy, "tasks.db": ""})
+		lidtest.WriteFiles(t, dir, lidtest.EvidenceFiles())
 		env := append(os.Environ(), "RACE_STORE="+url, "RACE_POLICY="+filepath.Join(dir, "p.yaml"), "LIDGATE_HOME="+t.TempDir())
 		start := time.Now()
 		if got := race(t, env, 1, nil); got["earned"] != 1 || got["ran"] != 1 || got["done"] != processes {

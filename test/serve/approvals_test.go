@@ -40,6 +40,20 @@ func TestAnApprovalCoversOneCall(t *testing.T) {
 	s.want(s.call(ana, "GET /v1/records?kind=approval", ""), http.StatusOK, "approved by ana", "rejected by ana")
 }
 
+func TestAHugeRequestDoesNotBuryTheInbox(t *testing.T) {
+	s := newSite(t, patient).serve()
+	ana := s.token("--approver ana")
+	args := strings.Repeat("[", 100) + strings.Repeat("1,", 100_000) + `"last"` + strings.Repeat("]", 100)
+	s.hold(s.token(bot), `{"tool":"refund","args":{"order":`+args+`}}`)
+	id := s.pending(ana, 1)[0].ID
+	list := s.want(s.call(ana, "GET /v1/approvals", ""), http.StatusOK, `"abridged":true`, "refund")
+	whole := s.want(s.call(ana, "GET /v1/approvals/"+id, ""), http.StatusOK, `\"last\"`)
+	if len(list.body) > 8<<10 || len(whole.body) > 3*len(args) {
+		t.Errorf("%d bytes of arguments are %d in the list, and %d alone", len(args), len(list.body), len(whole.body))
+	}
+	s.want(s.call(ana, "GET /v1/records?agent=a;b", ""), http.StatusBadRequest, "bad query")
+}
+
 func TestTwinsMergeAndOnlyOneRuns(t *testing.T) {
 	s := newSite(t, patient).serve()
 	agent, ana := s.token(bot), s.token("--approver ana")

@@ -29,7 +29,7 @@ func TestMixedLoad(t *testing.T) {
 	samples := make([][]sample, len(processes))
 	start, tick := time.Now(), time.NewTicker(pace)
 	defer tick.Stop()
-	for ; l.round < minRounds || time.Since(start) < length; {
+	for l.round < minRounds || time.Since(start) < length {
 		l.playRound()
 		<-tick.C
 		for i, p := range processes {
