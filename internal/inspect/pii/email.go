@@ -48,9 +48,11 @@ func (sc *scanner) domain(i int) (end int) {
 			return end
 		}
 		if size := topLevel(sc.s[from:i]); labels > 0 && size > 0 {
-			end = from + size
-			if slices.Contains(fileEndings, sc.s[from:end]) {
-				end = 0
+			switch {
+			case !slices.Contains(fileEndings, sc.s[from:from+size]):
+				end = from + size
+			case end == 0 || !slices.Contains([]string{".com", ".org", ".net", ".edu"}, sc.s[max(0, end-4):end]):
+				end = 0 // unless the file is named after an address
 			}
 		}
 		if sc.at(i) != '.' {

@@ -80,7 +80,7 @@ func foldRune(r rune) rune {
 	switch r {
 	case '\u00A0', '\u2009', '\u202F', '\u3000':
 		return ' '
-	case '\u2010', '\u2011', '\u2012', '\u2013', '\u2212':
+	case '\u2010', '\u2011', '\u2012', '\u2013', '\u2014', '\u2212':
 		return '-'
 	case '\u00AD', '\u200B', '\u200C', '\u200D', '\u2060':
 		return invisible

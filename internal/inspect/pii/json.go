@@ -2,6 +2,7 @@ package pii
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -49,6 +50,7 @@ type edit struct {
 	data    []byte
 	out     []byte // data[:done], masked; nil until something changes
 	done    int
+	latest  string            // the scalar that was read last
 	keys    map[string]string // the original of each masked key
 }
 
@@ -83,6 +85,8 @@ func (w *walk) value(key string, named kind) error {
 	if _, err := w.dec.ReadToken(); err != nil {
 		return errNotJSON
 	}
+	// What a member called "value" holds is said by the key above it, or by a "name" beside it.
+	about := key
 	for closing := opening + 2; w.dec.PeekKind() != closing; {
 		key, named := key, named
 		if opening == '{' {
@@ -90,9 +94,16 @@ func (w *walk) value(key string, named kind) error {
 			if key, named, err = w.member(named); err != nil {
 				return err
 			}
+			if strings.EqualFold(key, "value") || strings.EqualFold(key, "number") {
+				key, named = about, cmp.Or(named, keyKind(about)&w.m.kinds)
+			}
 		}
+		w.latest = ""
 		if err := w.value(key, named); err != nil {
 			return err
+		}
+		if opening == '{' && (strings.EqualFold(key, "name") || strings.EqualFold(key, "key")) && keyKind(w.latest) != 0 {
+			about = w.latest
 		}
 	}
 	if _, err := w.dec.ReadToken(); err != nil {
@@ -156,6 +167,7 @@ func (w *walk) scalar(key string, named kind) error {
 	if err != nil || is(w.data[start], letter) {
 		return err
 	}
+	w.latest = text
 	masked, err := w.mask(text, key)
 	if err == nil && named != 0 && holds(named, key, text) {
 		masked, err = hidden, w.m.refusal([]span{{kind: named}})

@@ -76,6 +76,9 @@ func (sc *scanner) separator(i int) (next int, sep byte) {
 	if sc.at(i) == ')' {
 		i, sep = i+1, ')'
 	}
+	if strings.HasPrefix(sc.s[i:], " - ") && sep == 0 {
+		return i + len(" - "), '-'
+	}
 	if c := sc.at(i); c == ' ' || c == '-' || c == '.' {
 		if i++; sep == 0 {
 			sep = c
@@ -194,7 +197,7 @@ func isDay(month, day int) bool { return month >= 1 && month <= 12 && day >= 1 &
 func (sc *scanner) isCard(n *number) bool {
 	switch n.last().layout {
 	case 0x04040404, 0x040605, 0x040604, 0x04040403, 0x04040401, 0x0404040401, 0x0404040402, 0x0404040403, 0x060d:
-		if !n.joinedBy(" -") {
+		if !n.joinedBy(" -.") {
 			return false
 		}
 	default:

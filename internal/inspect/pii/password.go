@@ -1,6 +1,7 @@
 package pii
 
 import (
+	"slices"
 	"strings"
 )
 
@@ -12,9 +13,11 @@ var keyEndings = [...]struct {
 }{
 	{"password", password}, {"passwd", password}, {"pwd", password}, {"passphrase", password}, {"passcode", password},
 	{"passwords", password}, {"passwordhash", password}, {"passworddigest", password}, {"passwordconfirmation", password},
-	{"密码", password}, {"密碼", password}, {"口令", password}, {"密钥", secret},
+	{"passwordconfirm", password}, {"passwort", password},
+	{"密码", password}, {"密碼", password}, {"口令", password}, {"密钥", secret}, {"秘钥", secret}, {"令牌", secret},
 	{"secret", secret}, {"apikey", secret}, {"accesskey", secret}, {"secretkey", secret}, {"privatekey", secret},
-	{"accountkey", secret}, {"authorization", secret},
+	{"accountkey", secret}, {"authorization", secret}, {"apikeys", secret}, {"encryptionkey", secret}, {"signingkey", secret},
+	{"masterkey", secret}, {"secretkeybase", secret},
 	// An agent needs these to fetch the next page.
 	{"pagetoken", 0}, {"nexttoken", 0}, {"continuationtoken", 0}, {"synctoken", 0}, {"progresstoken", 0},
 	{"token", secret},
@@ -22,7 +25,10 @@ var keyEndings = [...]struct {
 
 // keyKind returns the kind of value that a key names, or zero.
 func keyKind(key string) kind {
-	if len(key) < 3 || strings.IndexByte("dehnstyDEHNSTY\x81\xbc\xa4\xa5", key[len(key)-1]) < 0 {
+	if n := len(key) - 1; n > 0 && is(key[n], digit) { // password2
+		key = key[:n]
+	}
+	if len(key) < 3 || strings.IndexByte("dehmnstyDEHMNSTY\x81\xbc\xa4\xa5\x8c", key[len(key)-1]) < 0 {
 		return 0
 	}
 	var buffer [24]byte
@@ -56,7 +62,7 @@ func holds(k kind, key, value string) bool {
 		return false
 	case k == password:
 		return value[0] != '/' || !strings.EqualFold(key, "pwd") && key != "OLDPWD"
-	case strings.HasSuffix(value, hidden):
+	case len(value) < maxFront/2 && strings.HasSuffix(value, hidden):
 		return false
 	case len(key) > 5 && !strings.EqualFold(key[len(key)-5:], "token"):
 		return len(value) >= 6
@@ -64,8 +70,8 @@ func holds(k kind, key, value string) bool {
 	return len(value) >= 16 || len(value) >= 8 && strings.ContainsAny(value, "0123456789")
 }
 
-// assignment finds the value after the colon, equals sign or closing angle bracket at i.
-func (sc *scanner) assignment(i int) int {
+// assignment finds the value after the colon or equals sign s[i:from], or before the XML end tag that closes there.
+func (sc *scanner) assignment(i, from int) int {
 	s := sc.s
 	if sc.kinds&(password|secret) == 0 {
 		return 0
@@ -86,14 +92,14 @@ func (sc *scanner) assignment(i int) int {
 	}
 	k := keyKind(s[start:end]) & sc.kinds
 	if k == 0 {
+		if key := s[start:end]; len(key) <= len("name") && (strings.EqualFold(key, "name") || strings.EqualFold(key, "key")) {
+			return sc.namedValue(start, from)
+		}
 		return 0
 	}
-	from := i + 1
 	switch c, next := s[i], sc.at(from); {
 	case c == '>':
-		if size := strings.IndexAny(s[from:min(len(s), from+256)], "<\n"); sc.at(start-1) == '<' && size > 0 && sc.at(from+size+1) == '/' {
-			return sc.addValue(k, s[start:end], from, from+size)
-		}
+		sc.element(k, start, end)
 		return 0
 	case c == ':' && next == '=', c == '=' && next == '>':
 		from++
@@ -105,6 +111,44 @@ func (sc *scanner) assignment(i int) int {
 		}
 	}
 	return sc.value(k, s[start:end], from, false)
+}
+
+// element finds the text of the XML element whose end tag has the name s[start:end].
+func (sc *scanner) element(k kind, start, end int) {
+	from := max(0, start-256)
+	before := sc.s[from:start]
+	before = before[:strings.LastIndexByte(before, '/')+1]
+	text, closes := strings.CutSuffix(before, "</")
+	if prefix := sc.s[from+len(before) : start]; !closes || prefix != "" && prefix[skip(prefix, 0, word):] != ":" {
+		return
+	}
+	opening := ">"
+	if inner, isData := strings.CutSuffix(text, "]]>"); isData {
+		text, opening = inner, "<![CDATA["
+	}
+	if at := strings.LastIndex(text, opening); at >= 0 && !strings.Contains(text[at:], "\n") {
+		sc.addValue(k, sc.s[start:end], from+at+len(opening), from+len(text))
+	}
+}
+
+// namedValue finds the second half of name: DB_PASSWORD, value: …, as lists of settings have it.
+// The pair starts at start, and its first value at i.
+func (sc *scanner) namedValue(start, i int) int {
+	s := sc.s[:min(len(sc.s), i+256)]
+	past := func(i int, marks string) int { return len(s) - len(strings.TrimLeft(s[i:], marks)) }
+	from := past(i, ` \"'`)
+	end := skip(s, from, token)
+	k := keyKind(s[from:end]) & sc.kinds
+	if k == 0 {
+		return 0
+	}
+	next := past(end, " \t\r\n,\\\"'")
+	sc.join(start, next)
+	after := skip(s, next, word)
+	if mark := past(after, ` \"'`); strings.EqualFold(s[next:after], "value") && (sc.at(mark) == ':' || sc.at(mark) == '=') {
+		return sc.value(k, s[from:end], mark+1, false)
+	}
+	return 0
 }
 
 // userInfo finds the password in the authority of a URL, which starts at i.
@@ -126,21 +170,38 @@ func (sc *scanner) introduced(i, end int) int {
 	switch w := sc.s[i:end]; {
 	case w == "BEGIN" && sc.before(i) == '-':
 		return sc.privateKey(i)
-	case w == "Bearer" || w == "bearer":
+	case strings.EqualFold(w, "bearer"):
 		if to := sc.bareEnd(end+1, len(sc.s)); sc.kinds&secret != 0 && to-end > shortestSecret && !isCode(sc.s[end+1:to]) {
 			return sc.addValue(secret, "", end+1, to)
 		}
-	case sc.kinds&password == 0 || !strings.EqualFold(w, "password"):
-	case sc.before(i) == '-' && sc.before(i-1) == '-':
-		if sc.at(end+1) != '-' {
-			return sc.value(password, w, end, false)
-		}
+	case sc.before(i) == '-':
+		return sc.flag(i, end)
+	case sc.kinds&password == 0:
+	case strings.EqualFold(w, "identified") && strings.EqualFold(sc.s[end:min(len(sc.s), end+5)], " by '"):
+		return sc.value(password, w, end+len(" by"), false)
+	case !strings.EqualFold(w, "password"):
 	case strings.HasPrefix(sc.s[end:], " is "):
 		return sc.value(password, w, end+len(" is"), true)
 	case sc.at(end+1) == '\'': // SQL
 		return sc.value(password, w, end, false)
 	}
 	return 0
+}
+
+// flag finds the value after a flag such as --password or --api-key, whose last word is s[i:end].
+func (sc *scanner) flag(i, end int) int {
+	start := i
+	for end-start < 64 && is(sc.before(start), word) {
+		start--
+	}
+	name := sc.s[start:end]
+	k := keyKind(name) & sc.kinds
+	// --ask-pass and --no-password take no value.
+	takesValue := k == secret || k == password && strings.EqualFold(sc.s[i:end], "password") && !strings.Contains(name, "no-")
+	if !takesValue || !strings.HasPrefix(name, "--") || sc.at(end+1) == '-' {
+		return 0
+	}
+	return sc.value(k, name, end, false)
 }
 
 // chinesePassword finds the value after a Chinese word for password at i.
@@ -150,15 +211,20 @@ func (sc *scanner) chinesePassword(i int) int {
 		return 0
 	}
 	key := sc.s[i:from]
-	if key != "密码" && key != "密碼" && key != "口令" && key != "密钥" || keyKind(key)&sc.kinds == 0 {
+	if !slices.Contains([]string{"密码", "密碼", "口令", "密钥", "秘钥", "令牌"}, key) || keyKind(key)&sc.kinds == 0 {
 		return 0
 	}
 	rest := strings.TrimLeft(sc.s[from:], `\"' `)
 	prose := true
-	for _, link := range [...]string{"是", "为", "為", ":", "=", "："} {
+	for _, link := range [...]string{"是", "为", "為", ":", "=", "：", "＝"} {
 		if after, found := strings.CutPrefix(rest, link); found {
 			rest, prose = after, false
 			from = len(sc.s) - len(rest)
+		}
+	}
+	for _, opening := range [...]string{"“", "‘", "「", "【"} {
+		if after, found := strings.CutPrefix(rest, opening); found {
+			from = len(sc.s) - len(after)
 		}
 	}
 	return sc.value(keyKind(key), key, from, prose)

@@ -34,7 +34,9 @@ func (sc *scanner) hasNationalLayout(n *number) bool {
 		return n.digits[0] >= '2' && (bracket || n.joinedBy("-.") || spaced && n.digits[3] >= '2') || trunk && n.joinedBy("-")
 	case 0x01030304:
 		return n.digits[0] == '1' && n.digits[1] >= '2' && (bracket || n.joinedBy("-."))
-	case 0x0308, 0x0407, 0x0408, 0x030404, 0x040304, 0x040404, 0x020404, 0x0506: // an area code after a trunk zero
+	case 0x0202020202: // France
+		return trunk && n.joinedBy(".")
+	case 0x0307, 0x0308, 0x0407, 0x0408, 0x030404, 0x040304, 0x040404, 0x020404, 0x0506: // an area code after a trunk zero
 		return trunk && (bracket || n.joinedBy("-") || spaced && n.last().layout != 0x040404)
 	}
 	return false

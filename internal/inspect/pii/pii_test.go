@@ -68,6 +68,17 @@ var masked = [][2]string{
 	{"Authorization: Bearer " + random, "Authorization: Bearer ********"},
 	{"api_key = '" + random + "'", "api_key = '********'"},
 	{"https://hooks.slack.com/services/T1/B2/" + random, "https://hooks.slack.com/services/********"},
+	{`"phone2": "5551234567" social-security 123456789`, `"phone2": "******4567" social-security *****6789`},
+	{"555 - 123 - 4567, 138—1234—5678, (030) 1234567, 01.23.45.67.89", "*** - *** - 4567, 138-****-5678, (***) ***4567, **.**.**.67.89"},
+	{"4111.1111.1111.1111 kim@example.com.json", "****.****.****.1111 k***@example.com.json"},
+	{"password2=hunter2 password：hunter2 密码：“abc123” 秘钥＝abcdef012345", "password2=******** password：******** 密码：“********” 秘钥＝********"},
+	{`password = b"a 1" password = """a 1"""`, `password = b"********" password = """********"""`},
+	{`<w:Password Type="a/b">x y</w:Password><pwd><![CDATA[a<b]]></pwd>`, `<w:Password Type="a/b">********</w:Password><pwd><![CDATA[********]]></pwd>`},
+	{"- name: DB_PASSWORD\n  value: hunter2\n", "- name: DB_PASSWORD\n  value: ********\n"},
+	{`{"name":"API_KEY","value":"a1b2c3d4"} <input name="password" value="x">`, `{"name":"API_KEY","value":"********"} <input name="password" value="********">`},
+	{"run --api-key " + random + " --db-password x1", "run --api-key ******** --db-password ********"},
+	{"CREATE USER a IDENTIFIED BY 'x y'", "CREATE USER a IDENTIFIED BY '********'"},
+	{"authorization: basic a2ltOmh1bnRlcjI= ENCRYPTION_KEY=" + random, "authorization: basic ******** ENCRYPTION_KEY=********"},
 	{pemKey, keyBegins + "RSA PRIVATE KEY-----\n********\n" + keyEnds + "RSA PRIVATE KEY-----\n"},
 }
 
@@ -81,6 +92,7 @@ var clean = []string{
 	"password: ${DB_PASSWORD}", "password=$PASSWORD", "the password is wrong", "密码错误", "token = next", "bypass=on",
 	`{"next_page_token": "` + random + `", "max_token": 5, "password": null}`, `{"prompt":"password:","n":"x"}`,
 	`{"password": {"type": "string"}}`, "sk-learn-style-estimator-wrapper",
+	"psql --no-password db1 --token file", "- name: DB_PASSWORD\n  valueFrom: x1", "<password></password>", "react@latest.min.js", "2027 - 2028 - 2029",
 	"class InlinerPass : public Pass", "ask('Password: ')", "base64,eyJ" + random,
 }
 
@@ -115,6 +127,8 @@ func TestJSON(t *testing.T) {
 		{`{"ssn": 123456789, "id": 123456789, "homePhone": "5551234567"}`, `{"ssn": "*****6789", "id": 123456789, "homePhone": "******4567"}`},
 		{`{"text": "{\"password\": \"x\", \"n\": 13812345678}"}`, `{"text": "{\"password\": \"********\", \"n\": \"138****5678\"}"}`},
 		{`{"kim@a.com": 1, "kay@a.com": 2}`, `{"k***@a.com": 1, "k***@a.com (2)": 2}`},
+		{`[{"name": "DB_PASSWORD", "value": "x"}, {"name": "DB_USER", "value": "x"}]`, `[{"name": "DB_PASSWORD", "value": "********"}, {"name": "DB_USER", "value": "x"}]`},
+		{`{"phone": {"number": "5551234567"}, "api_key": {"value": "a1b2c3"}}`, `{"phone": {"number": "******4567"}, "api_key": {"value": "********"}}`},
 		{`not JSON: kim@a.com`, `"not JSON: k***@a.com"`},
 		{`1 "kim@a.com"`, `"1 \"k***@a.com\""`},
 	} {
@@ -176,6 +190,25 @@ func TestField(t *testing.T) {
 			t.Errorf("Field(%v) = %v, want %v", c[0], got, c[1])
 		}
 	}
+}
+
+// No text around a value lets it through, as text, in JSON or in a stream.
+func FuzzPlantedValue(f *testing.F) {
+	for _, c := range masked {
+		f.Add(c[0], c[1])
+	}
+	f.Fuzz(func(t *testing.T, before, after string) {
+		for _, value := range []string{"kim.lee@example.com", "13812345678", "4111111111111111", "ghp_" + random} {
+			s := before + " or " + value + " or " + after
+			quoted, _ := json.Marshal(s)
+			streamed, _ := stream(&all, s, 7)
+			for _, got := range []string{Text(s), string(JSON(quoted)), streamed} {
+				if strings.Contains(got, " "+value+" ") && !strings.Contains(before+" "+after, value) {
+					t.Fatalf("%q gives %q", s, got)
+				}
+			}
+		}
+	})
 }
 
 // Valid JSON stays valid, whether it is masked as JSON or as text.

@@ -35,7 +35,7 @@ var classes = func() (table [256]uint16) {
 	set(dash, "-_")
 	set(dotPlus, ".+")
 	set(atSign, "@")
-	set(trigger, "@+(:=>\\%\x1b\xe5")
+	set(trigger, "@+(:=>\\%\x1b\xe4\xe5\xe7\xef")
 	return table
 }()
 
@@ -105,7 +105,7 @@ func (sc *scanner) run() {
 			for ; end < len(s) && is(s[end], alnum); end++ {
 				seen |= classes[s[end]]
 			}
-			if seen&digit != 0 || end-i >= len("BEGIN") && sc.at(end) == ' ' || mayBeSecret(s[i:]) {
+			if seen&digit != 0 || sc.mayIntroduce(i, end) || mayBeSecret(s[i:]) {
 				end = max(end, sc.word(i, end, seen))
 			}
 			i = end
@@ -124,7 +124,7 @@ func (sc *scanner) word(i, end int, seen uint16) int {
 		return i + uuidSize
 	}
 	if is(s[i], digit) {
-		if end-i < 7 && !is(sc.at(end+1), digit) && sc.at(end) != ')' && sc.at(end) != '(' && sc.at(end+1) != '(' {
+		if end-i < 7 && !is(sc.at(end+1), digit) && sc.at(end) != ')' && sc.at(end) != '(' && sc.at(end+1) != '(' && sc.at(end+1) != '-' {
 			return 0 // short, and no other group follows
 		}
 		return sc.number(i)
@@ -137,10 +137,15 @@ func (sc *scanner) word(i, end int, seen uint16) int {
 	if seen&digit != 0 {
 		return sc.mixedWord(i, end)
 	}
-	if end-i >= 5 && sc.at(end) == ' ' {
+	if sc.mayIntroduce(i, end) {
 		return sc.introduced(i, end)
 	}
 	return 0
+}
+
+// mayIntroduce reports whether the word s[i:end] could be a keyword or a flag before a value.
+func (sc *scanner) mayIntroduce(i, end int) bool {
+	return sc.at(end) == ' ' && (end-i >= len("BEGIN") || sc.at(i-1) == '-')
 }
 
 // mixedWord looks at a word that starts with a letter and holds a digit.
@@ -168,8 +173,13 @@ func (sc *scanner) mark(i int) int {
 	case '+', '(':
 		return sc.markedPhone(i)
 	case ':', '=', '>':
-		return sc.assignment(i)
-	case 0xE5:
+		return sc.assignment(i, i+1)
+	case 0xEF:
+		if rest := sc.s[i:]; strings.HasPrefix(rest, "：") || strings.HasPrefix(rest, "＝") {
+			return sc.assignment(i, i+len("："))
+		}
+		return 0
+	case 0xE4, 0xE5, 0xE7:
 		return sc.chinesePassword(i)
 	}
 	if end := sc.escape(i); end > 0 {
@@ -211,7 +221,7 @@ func isUUID(s string) bool {
 // The keywords that make a bare number one of the kinds.
 var (
 	phoneWords = []string{"phone", "tel", "mobile", "cell", "fax", "call", "whatsapp", "msisdn", "电话", "電話", "手机", "手機", "座机", "传真", "联系方式", "致电"}
-	ssnWords   = []string{"ssn", "ssns", "ss#", "social security", "social_security", "socialsecurity", "社会安全", "社安"}
+	ssnWords   = []string{"ssn", "ssns", "ss#", "social security", "social_security", "social-security", "socialsecurity", "社会安全", "社安"}
 	cardWords  = []string{"card", "visa", "pan", "卡", "账号", "帐号", "账户"}
 	gluedWords = []string{"tel", "phone", "ssn", "id"}
 )
@@ -219,13 +229,18 @@ var (
 // keywordReach is how many bytes from a number its keyword may start.
 const keywordReach = 36
 
-// near reports whether one of the words stands shortly before i, with no digit between, or in the key.
+// near reports whether one of the words stands shortly before i, with no number between, or in the key.
 func (sc *scanner) near(i int, words []string) bool {
 	from := i
-	for from > 0 && i-from < keywordReach && sc.s[from-1] != '\n' && !is(sc.s[from-1], digit) {
+	for from > 0 && i-from < keywordReach && sc.s[from-1] != '\n' && (!is(sc.s[from-1], digit) || sc.numbersKey(from-1)) {
 		from--
 	}
-	return hasWord(sc.s[from:i], words) || i < keywordReach && hasWord(sc.key, words)
+	return hasWord(sc.s[from:i], words) || i < keywordReach && hasWord(sc.key[max(0, len(sc.key)-2*keywordReach):], words)
+}
+
+// numbersKey reports whether the digit at i ends a key, as in phone2.
+func (sc *scanner) numbersKey(i int) bool {
+	return (is(sc.at(i-1), letter) || sc.at(i-1) == '_') && strings.IndexByte(`"':=`, sc.at(i+1)) >= 0
 }
 
 // follows reports whether one of the words stands shortly after i, with no digit between.

@@ -54,7 +54,7 @@ func (sc *scanner) knownSecret(i int) int {
 		}
 		from := len(f.prefix)
 		// Judging a bounded front keeps the scan linear.
-		front := rest[from:skip(rest[:min(len(rest), 128)], from, f.body)]
+		front := rest[from:skip(rest[:min(len(rest), maxFront)], from, f.body)]
 		if len(front) < f.min || f.body&dash != 0 && isProse(front) {
 			return 0
 		}

@@ -61,12 +61,22 @@ func TestWriterReleasesLinesAndHoldsLittle(t *testing.T) {
 	}
 }
 
+// Each of these once made the scanner read to the end of the text and then go on from the start of
+// it, which at this size would outlast any test run.
+func TestRepeatsTakeOnePass(t *testing.T) {
+	for _, unit := range []string{"password=${", "pwd=/", "token=x1*", "密码=${"} {
+		if got := Text(strings.Repeat(unit, 1<<20/len(unit)) + hidden + " kim@a.com"); !strings.HasSuffix(got, " k***@a.com") {
+			t.Errorf("%q: the end is %q", unit, got[len(got)-20:])
+		}
+	}
+}
+
 // Random joins of the pieces that the scanner reacts to reach corners that byte fuzzing seldom does.
 func TestJoinedPieces(t *testing.T) {
 	pieces := []string{
 		"password", `"password":`, "token", "密码", "=", ":", `"`, `\"`, `\`, "'", " ", "\n", "[", "]", "{", "}", ",", "-", "+", "(", ")", ".",
 		"13812345678", "4111111111111111", "1", "e", "kim", "@a.com", "://", "\u200b", "１", `\u0031`, "<", ">", "</", "Bearer ", "&",
-		keyBegins + "PRIVATE KEY-----", random, "null",
+		keyBegins + "PRIVATE KEY-----", random, "null", "name", "value", "：", "--", " - ", `"""`, "b", "]]>", "<![CDATA[", "${",
 	}
 	own := mustNew(t, Config{Mask: Kinds(), Patterns: map[string]string{"own": `kim.{0,3}`}})
 	r := rand.New(rand.NewPCG(1, 2))

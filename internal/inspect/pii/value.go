@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// maxFront is how much of a bare value is judged. To read on only what is then masked keeps the scan linear.
+const maxFront = 128
+
 // value finds the quoted or bare value at i. In prose, a plain word is not taken for one.
 func (sc *scanner) value(k kind, key string, i int, prose bool) int {
 	s := sc.s
@@ -13,6 +16,11 @@ func (sc *scanner) value(k kind, key string, i int, prose bool) int {
 	}
 	for sc.at(i) == ' ' || sc.at(i) == '\t' {
 		i++
+	}
+	if c := sc.at(i) | 0x20; (c == 'b' || c == 'r' || c == 'u') && (sc.at(i+1) == '"' || sc.at(i+1) == '\'') && (is(sc.at(i+2), alnum) || sc.at(i+2) == '*') {
+		i++ // Python's b"…"
+	} else if strings.HasPrefix(s[i:], `"""`) || strings.HasPrefix(s[i:], "'''") {
+		i += 2
 	}
 	escapes := 0
 	for sc.at(i+escapes) == '\\' {
@@ -25,17 +33,17 @@ func (sc *scanner) value(k kind, key string, i int, prose bool) int {
 		}
 		return sc.addValue(k, key, from, sc.quotedEnd(from, c, escapes))
 	}
-	for _, scheme := range [...]string{"Bearer ", "Basic ", "Token ", "bearer ", "token "} {
-		if k == secret && strings.HasPrefix(s[i:], scheme) {
+	for _, scheme := range [...]string{"Bearer ", "Basic ", "Token ", "ApiKey "} {
+		if k == secret && strings.EqualFold(s[i:min(len(s), i+len(scheme))], scheme) {
 			i += len(scheme)
 		}
 	}
-	front := s[i:sc.bareEnd(i, min(len(s), i+128))] // judging a bounded front keeps the scan linear
+	front := s[i:sc.bareEnd(i, min(len(s), i+maxFront))]
 	plain := !strings.ContainsAny(front, "0123456789!@#$%^*")
-	if front == "" || isCode(front) || plain && (prose || k == secret && len(front) < 20) {
+	if !holds(k, key, front) || isCode(front) || plain && (prose || k == secret && len(front) < 20) {
 		return 0
 	}
-	return sc.addValue(k, key, i, sc.bareEnd(i, len(s)))
+	return sc.add(k, i, sc.bareEnd(i, len(s)), hidden)
 }
 
 func (sc *scanner) addValue(k kind, key string, start, end int) int {
