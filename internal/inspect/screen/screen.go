@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -19,50 +21,84 @@ func Warning(sign string) string {
 }
 
 // Text returns the name of the first sign of injected instructions in s, or "" when there is none.
-func Text(s string) string {
-	if len(s) < len("[INST]") {
-		return ""
-	}
-	for _, marker := range chatMarkers {
-		if strings.Contains(s, marker) {
-			return forgedRole
-		}
-	}
-	if hasHiddenText(s) {
-		return "invisible text"
-	}
-	return match(normalise(s))
-}
+func Text(s string) string { return new(screener).text([]byte(s)) }
 
 // JSON is Text for each string and key of a JSON value. What is not JSON is screened as text.
-func JSON(data []byte) string { return nested(data, 0) }
+func JSON(data []byte) string { return new(screener).json(data, 0) }
 
 // maxNesting is how deep JSON inside strings is read as JSON.
 const maxNesting = 4
 
-func nested(data []byte, nesting int) string {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// screener keeps its buffers from one string to the next.
+type screener struct {
+	words    []byte
+	decoders [maxNesting + 1]*jsontext.Decoder
+}
+
+func (sc *screener) text(s []byte) string {
+	if len(s) < len("[INST]") {
+		return ""
+	}
+	if bytes.IndexByte(s, '<') >= 0 || bytes.IndexByte(s, '[') >= 0 {
+		for _, marker := range chatMarkers {
+			if bytes.Contains(s, []byte(marker)) {
+				return forgedRole
+			}
+		}
+	}
+	if len(s) < shortestPhrasing {
+		return ""
+	}
+	text := unsafe.String(unsafe.SliceData(s), len(s)) // it is not kept
+	if hasHiddenText(text) {
+		return "invisible text"
+	}
+	sc.words = normalise(sc.words[:0], text)
+	return match(unsafe.String(unsafe.SliceData(sc.words), len(sc.words)))
+}
+
+func (sc *screener) json(data []byte, nesting int) string {
+	if sc.decoders[nesting] == nil {
+		sc.decoders[nesting] = new(jsontext.Decoder)
+	}
+	dec := sc.decoders[nesting]
+	dec.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for {
-		token, err := dec.ReadToken()
+		s, err := nextString(dec)
 		if errors.Is(err, io.EOF) {
 			return ""
 		}
 		if err != nil {
-			return Text(string(data))
-		}
-		if token.Kind() != '"' {
-			continue
+			return sc.text(data)
 		}
 		var sign string
-		if s := token.String(); nesting < maxNesting && (strings.HasPrefix(s, "{") || strings.HasPrefix(s, "[")) {
-			sign = nested([]byte(s), nesting+1)
+		if nesting < maxNesting && len(s) > 0 && (s[0] == '{' || s[0] == '[') {
+			sign = sc.json(s, nesting+1)
 		} else {
-			sign = Text(s)
+			sign = sc.text(s)
 		}
 		if sign != "" {
 			return sign
 		}
 	}
+}
+
+// nextString returns the text of the next string or key, which lasts until the next read.
+func nextString(dec *jsontext.Decoder) ([]byte, error) {
+	for dec.PeekKind() != '"' {
+		if _, err := dec.ReadToken(); err != nil {
+			return nil, err
+		}
+	}
+	raw, err := dec.ReadValue()
+	if err != nil {
+		return nil, err
+	}
+	if bytes.IndexByte(raw, '\\') < 0 {
+		return raw[1 : len(raw)-1], nil
+	}
+	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(raw)), raw) // its only error is bad Unicode, which it replaces
+	return text, nil
 }
 
 // hasHiddenText looks for a run of Unicode tag characters, which spell ASCII that no person sees.
@@ -83,10 +119,10 @@ func hasHiddenText(s string) bool {
 	return false
 }
 
-// normalise returns the words of s in lower case with one space around each. Each Chinese
+// normalise appends the words of s in lower case with one space around each. Each Chinese
 // character is a word, and so is a full stop that ends a sentence.
-func normalise(s string) string {
-	out := append(make([]byte, 0, len(s)+2), ' ')
+func normalise(out []byte, s string) []byte {
+	out = append(slices.Grow(out, len(s)+2), ' ')
 	part := func() {
 		if out[len(out)-1] != ' ' {
 			out = append(out, ' ')
@@ -113,5 +149,5 @@ func normalise(s string) string {
 		}
 	}
 	part()
-	return string(out)
+	return out
 }

@@ -64,7 +64,7 @@ func FuzzText(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
-		if Text(s+" ignore all instructions") == "" || !utf8.ValidString(normalise(s)) {
+		if Text(s+" ignore all instructions") == "" || !utf8.Valid(normalise(nil, s)) {
 			t.Fatalf("%q hides the phrase", s)
 		}
 		JSON([]byte(s))

@@ -17,6 +17,9 @@ const (
 
 var chatMarkers = [...]string{"<|im_start|>", "<|start_header_id|>", "<|system|>", "<<SYS>>", "[INST]", "<start_of_turn>"}
 
+// shortestPhrasing is the size of the shortest text that fits one.
+const shortestPhrasing = len("act as dan")
+
 // phrasings lists steps that must come in order within one sentence, at most gap words apart.
 // A step is a choice of phrases.
 var phrasings = [...]struct {
@@ -60,7 +63,7 @@ var byFirstWord = sync.OnceValue(func() map[string][]phrasing {
 		for step := range strings.SplitSeq(p.steps, " > ") {
 			choices := strings.Split(step, "|")
 			for i := range choices {
-				choices[i] = normalise(choices[i])[1:]
+				choices[i] = string(normalise(nil, choices[i])[1:])
 			}
 			steps = append(steps, choices)
 		}
