@@ -37,6 +37,8 @@ type named struct {
 	tables []string
 	// fields are to be shown; compared are filtered or sorted by, which tells of their values.
 	fields, compared []string
+	// inside are the keys below those of a filter, which are operators or the fields of related records.
+	inside []string
 }
 
 // Arguments checks the tables and fields that a call's arguments name, for a tool without SQL.
@@ -90,7 +92,7 @@ func (n *named) check(es entries, args map[string]any) *Refusal {
 			return outside("data_access does not grant the field %q; it grants %s", field, es.fieldList())
 		}
 	}
-	for _, field := range n.compared {
+	for _, field := range slices.Concat(n.compared, n.inside) {
 		if slices.ContainsFunc(strings.Split(field, "."), es.masks) || es.masks(field) {
 			return denied("the field %q is masked, so a call may not filter or sort by it", field)
 		}
@@ -113,13 +115,29 @@ func (n *named) collect(value any) {
 				n.fields = append(n.fields, names(item)...)
 			case slices.Contains(orderArguments, name):
 				n.compared = append(n.compared, compared(item, names)...)
+				n.inside = appendKeys(n.inside, item)
 			case slices.Contains(filterArguments, name):
 				n.compared = append(n.compared, compared(item, comparedInText)...)
+				n.inside = appendKeys(n.inside, item)
 			default:
 				n.collect(item)
 			}
 		}
 	}
+}
+
+func appendKeys(keys []string, value any) []string {
+	switch v := value.(type) {
+	case []any:
+		for _, item := range v {
+			keys = appendKeys(keys, item)
+		}
+	case map[string]any:
+		for key, item := range v {
+			keys = appendKeys(append(keys, key), item)
+		}
+	}
+	return keys
 }
 
 // names reads a list of names: "a, b desc", ["a", "-b"] or {"a": 1}.
@@ -143,10 +161,13 @@ func names(value any) (list []string) {
 	return list
 }
 
-// compared reads a filter or an order: {"a": 1, "$or": […]}, [{"field": "a", "op": "="}] or text.
+// compared reads a filter or an order: {"a": 1, "$or": […]}, [{"field": "a", "op": "="}], ["a", "=", 1] or text.
 func compared(value any, inText func(any) []string) (list []string) {
 	switch v := value.(type) {
 	case []any:
+		if len(v) == 3 && isOperator(v[1]) {
+			return names(v[0])
+		}
 		for _, item := range v {
 			list = append(list, compared(item, inText)...)
 		}
@@ -167,14 +188,20 @@ func compared(value any, inText func(any) []string) (list []string) {
 	return list
 }
 
+func isOperator(value any) bool {
+	text, _ := value.(string)
+	return slices.Contains(strings.Fields("= == != <> < <= > >= like ilike in between eq ne gt lt contains"), strings.TrimPrefix(strings.ToLower(text), "not "))
+}
+
 var comparison = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)([\pL_][\pL\d_.]*)["'\x60)\s]*(?:[=<>~:]|!=|\s(?:not\s+)?(?:i?like|in|is|between|eq|ne|gt|ge|lt|le|contains)\b)`)
+	return regexp.MustCompile(`(?i)([\pL_][\pL\d_.]*)["'\x60)\s]*(?:[=<>~:]|!=|\s(?:not\s+)?(?:i?like|in|is|between|eq|ne|gt|ge|lt|le|contains)\b)` +
+		`|\b(?:startswith|endswith|contains)\(\s*([\pL_][\pL\d_.]*)`)
 })
 
-// comparedInText finds the names that stand before an operator.
+// comparedInText finds the names that stand before an operator, or in a call such as OData's startswith(a, 'b').
 func comparedInText(value any) (list []string) {
 	for _, found := range comparison().FindAllStringSubmatch(fmt.Sprint(value), -1) {
-		list = append(list, strings.ToLower(found[1]))
+		list = append(list, strings.ToLower(found[1]+found[2]))
 	}
 	return list
 }

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -190,6 +191,32 @@ func (s shop) everyday(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Whatever is allowed gets no canary out of a real SQLite.
+func FuzzSQLiteKeepsSecrets(f *testing.F) {
+	g := generator{rand.New(rand.NewPCG(1, 0)), "sqlite"}
+	for range 100 {
+		f.Add(g.statement())
+	}
+	w := connect(f, "sqlite", "sqlite:"+filepath.Join(f.TempDir(), "shop.db"))
+	w.exec(f, shopDDL+shopRows("secret", "open"))
+	grants := shopGrants()[:3]
+	grants[0].Where, grants[1].Where = nil, nil
+	databases := []*data.Database{fromDDL(f, "sqlite", shopDDL), open(f, data.Source{Dialect: "sqlite"})}
+	f.Fuzz(func(t *testing.T, text string) {
+		lower := strings.ToLower(text)
+		if strings.Contains(lower, "with") && strings.Contains(lower, "union") || strings.Contains(lower, "canary-secret") {
+			return // it may never end, or echo the canary
+		}
+		for _, db := range databases {
+			if j := data.Statement(t.Context(), db, text, grants, 0); j.Refusal == nil {
+				if got := w.run(t, j.SQL, j.Effect != action.Reads); strings.Contains(strings.ToLower(fmt.Sprint(got.rows, got.own, got.failure)), "canary-secret") {
+					t.Fatalf("%q runs as %q and gives %v", text, j.SQL, got)
+				}
+			}
+		}
+	})
 }
 
 func (s shop) evasions(t *testing.T) {

@@ -57,6 +57,8 @@ func TestArguments(t *testing.T) {
 		`{"id":7}`: "", `{"table":"Orders","fields":["id","*"],"sort":"-status","filter":{"id":{"$gt":1}}}`: "",
 		`{"table":"staff"}`: "staff", `{"fields":"id, phone"}`: "phone", `{"options":{"orderBy":"phone desc"}}`: "phone",
 		`{"where":{"$or":[{"phone":"1"}]}}`: "phone", `{"filter":"phone like '1%'"}`: "phone", `{"filters":[{"field":"pin","op":"="}]}`: "masked",
+		`{"where":{"status":{"pin":{"startsWith":"1"}}}}`: "masked", `{"filter":[["phone","like","1%"]]}`: "phone", `{"filter":[["id","in",[1]]]}`: "",
+		`{"$filter":"startswith(phone,'1')"}`: "phone",
 	} {
 		args, _ := action.DecodeObject([]byte(text))
 		_, _, refusal := data.Arguments(args, []action.DataAccess{orderGrant()})

@@ -44,7 +44,7 @@ func worlds(t *testing.T, dialect string) func(name string) world {
 	return func(name string) world { return connect(t, dialect, create(name)) }
 }
 
-func connect(t *testing.T, dialect, url string) world {
+func connect(t testing.TB, dialect, url string) world {
 	db, _, err := data.Connect(url)
 	if path, ok := strings.CutPrefix(url, "sqlite:"); ok {
 		_ = db.Close() // it is read-only
@@ -57,7 +57,7 @@ func connect(t *testing.T, dialect, url string) world {
 	return world{db, url, dialect}
 }
 
-func (w world) exec(t *testing.T, script string) {
+func (w world) exec(t testing.TB, script string) {
 	t.Helper()
 	for statement := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSpace(script), ";"), ";") {
 		if _, err := w.Exec(statement); err != nil {
