@@ -16,15 +16,21 @@ from typing import Any
 # Unfit is raised for a value that has no JSON form, or contains itself.
 Unfit = (TypeError, ValueError, RecursionError)
 
+# These are their own JSON form. Sparing each a call matters in a large result.
+_PLAIN = frozenset({str, int, bool, type(None)})
+
 
 def to_json(value: Any) -> Any:
     """There is no fallback to str(): it could hide from the gate what the tool goes on to use."""
     if isinstance(value, enum.Enum):
         return to_json(value.value)
-    if value is None or isinstance(value, str | int) or isinstance(value, float) and math.isfinite(value):
+    if value is None or isinstance(value, (str, int)) or isinstance(value, float) and math.isfinite(value):
         return value
-    if isinstance(value, Mapping):
-        members = {str(to_json(key)): to_json(member) for key, member in value.items()}
+    if isinstance(value, (dict, Mapping)):
+        members = {
+            key if type(key) is str else str(to_json(key)): member if type(member) in _PLAIN else to_json(member)
+            for key, member in value.items()
+        }
         if len(members) != len(value):
             raise ValueError("two keys of a mapping have the same JSON form")
         return members
