@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/remote"
 )
@@ -130,7 +132,9 @@ func quote(s string) json.RawMessage {
 
 // text returns a string's contents, and any other value as JSON.
 func text(value json.RawMessage) string {
-	s := string(value)
-	_ = json.Unmarshal(value, &s) // leaves s alone unless value is a string
-	return s
+	if len(value) == 0 || value[0] != '"' {
+		return string(value)
+	}
+	contents, _ := jsontext.AppendUnquote(nil, value) // its only error is bad Unicode, which it replaces
+	return string(contents)
 }

@@ -55,6 +55,9 @@ func Guard[In, Out any](name string, tool func(context.Context, In) (Out, error)
 
 // judged returns the arguments that the gate let through, given those that it was asked about.
 func judged[In any](in In, asked, final []byte) (In, error) {
+	if bytes.Equal(asked, final) {
+		return in, nil
+	}
 	before, _ := action.DecodeObject(asked) // the gate has read both
 	after, _ := action.DecodeObject(final)
 	if reflect.DeepEqual(before, after) {

@@ -18,6 +18,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/door/api"
 )
@@ -98,7 +101,9 @@ func (g *Gate) call(ctx context.Context, method, path string, header http.Header
 	}
 	defer body.Close()
 	data, err := io.ReadAll(io.LimitReader(body, 4*action.MaxMessage))
-	if err == nil && out != nil {
+	if v, ok := out.(*action.Verdict); ok && err == nil { // it may hold a large result, which this reads faster
+		err = jsonv2.Unmarshal(data, v, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	} else if err == nil && out != nil {
 		err = json.Unmarshal(data, out)
 	}
 	if err != nil {
