@@ -1,8 +1,8 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -203,7 +203,11 @@ func (s *session) fail(r *request, err error) *message {
 	if stop, stopped := errors.AsType[stopError](err); stopped {
 		return r.refuse(action.Denial(stop))
 	}
-	why := cmp.Or(unquote(s.mask(quote(err.Error()))), "the MCP server failed") // it may quote the server
+	v := s.finish(context.WithoutCancel(r.ctx), action.Result{Parts: []json.RawMessage{quote(err.Error())}}) // it may quote the server
+	if !v.Runs() {
+		return r.refuse(v)
+	}
+	why := unquote(v.Parts[0])
 	if r.takesToolResult() {
 		return success(textResult("Lidgate: "+why, true))
 	}
