@@ -23,7 +23,7 @@ const (
 	tunnelled = "network: {ca_files: [site.pem], allowed_endpoints: ['HOST']}"
 	inspected = "network: {ca_files: [site.pem], allowed_endpoints: ['GET,POST HOST/*']}"
 	scrubbed  = inspected + "\nsecrets: {BENCH_KEY: {endpoints: ['HOST']}}"
-	metered   = tunnelled + "\nmodels: {m: {usd_per_million: {input: 1, output: 1}}}\nlimits: {cost_usd: 1000}"
+	metered   = tunnelled + "\nmodels: {m: {usd_per_million: {input: 1, output: 1}}}\nlimits: {cost_usd: 100000}"
 )
 
 // traffic is what one round of webclient does.
@@ -46,7 +46,11 @@ func (t traffic) overHTTP2() traffic {
 // BenchmarkNetwork has one client time the same requests directly and through `lidgate run`, in
 // alternating rounds, with the audit on. The times are medians; Lidgate's CPU time is a mean.
 func BenchmarkNetwork(b *testing.B) {
-	const call = `-post={"model":"m","stream":true,"max_tokens":100,"messages":[{"role":"user","content":"hello"}]}`
+	call := func(turns int) traffic {
+		turn := `{"role":"user","content":[{"type":"text","text":"` + strings.Repeat(`if err != nil {\n\treturn \"a line of code\"\n}\n`, 20) + `"}]}`
+		body := `{"model":"m","stream":true,"max_tokens":100,"messages":[` + turn + strings.Repeat(","+turn, turns-1) + "]}"
+		return traffic{"http/1.1", "/v1/chat/completions", "-post=" + body, 50}
+	}
 	upload := traffic{"http/1.1", "/large", "-upload=128", 1}
 	parallel := traffic{"http/1.1", "/small", "-parallel=100", 10}
 	events := traffic{"http/1.1", "/events", "--", 2}
@@ -72,7 +76,8 @@ func BenchmarkNetwork(b *testing.B) {
 		{"tunnelled-upload", tunnelled, upload},
 		{"inspected-upload", inspected, upload},
 		{"inspected-upload-h2", inspected, upload.overHTTP2()},
-		{"model-first-byte", metered, traffic{"http/1.1", "/v1/chat/completions", call, 50}},
+		{"model-first-byte", metered, call(1)},
+		{"model-first-byte-100-KiB", metered, call(100)},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s := newScene(b, c.traffic)
@@ -163,7 +168,7 @@ func (s *scene) start(sandbox []string, flags ...string) *webClient {
 		fmt.Fprintf(in, "%d https://%s%s\n", s.round, s.site, s.path)
 		if _, err := fmt.Fscan(out, &took); err != nil {
 			_ = in.Close()
-			s.b.Fatal(argv, cmd.Wait(), "\n", complaints.String())
+			s.b.Fatal(argv[0], cmd.Wait(), "\n", complaints.String())
 		}
 		c.times = append(c.times, took)
 	}
