@@ -89,6 +89,7 @@ func TestHiddenCost(t *testing.T) {
 		`"messages":[{"content":[{"type":"input_audio","input_audio":{"data":"AA"}}]}]`:                                                    false,
 		`"messages":[{"content":[{"type":"tool_addition","tool":{"type":"tool_reference"}}]}]`:                                             false,
 		`"messages":[{"content":[{"type":"tool_addition","tool":{"type":"tool_definition","definition":{"type":"web_fetch_20250910"}}}]}]`: true,
+		`"messages":[{"content":[{"type":"tool_use","input":{"http_proxy":"","HTTP_PROXY":""}}]}]`:                                         false,
 		`"conversation":"c"`:                       true,
 		`"tools":[{"type":"web_search_20250305"}]`: true,
 		`"tools":[{"type":"file_search"}]`:         true,
@@ -126,7 +127,7 @@ func TestAPictureCountsByPixels(t *testing.T) {
 
 func TestAmbiguousCallsAreRefused(t *testing.T) {
 	for body, want := range map[string]string{
-		`{"model":"a","model":"b"}`:                                            "twice",
+		`{"model":"a","model":"b"}`:                                            "duplicate",
 		`{"model":"a","MAX_TOKENS":9}`:                                         "spells",
 		`{"model":"a","max_tokens":"9"}`:                                       "whole number",
 		`{"model":"a","max_tokens":-1}`:                                        "whole number",
@@ -137,11 +138,13 @@ func TestAmbiguousCallsAreRefused(t *testing.T) {
 		`{"model":"a","fallbacks":[{"model":"dearer"}]}`:                       "fallback",
 		`{"model":"a","tools":[{"type":"advisor_20260301","model":"dearer"}]}`: "advisor",
 		`{"model":"a","messages":[{"content":[{"tool":{"definition":{"type":"advisor_20260301","model":"dearer"}}}]}]}`: "advisor",
+		`{"model":"a","Model":"b"}`:                                    "spells",
+		`{"model":"a","x":[` + strings.Repeat("0,", maxValues) + `0]}`: "too many",
 		`{}`: "no model",
 		`[]`: "object",
 	} {
 		if _, err := Parse(Chat, []byte(body), ""); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: %v, want %q", body, err, want)
+			t.Errorf("%.200s: %v, want %q", body, err, want)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package model
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lidgate/lidgate/internal/action"
@@ -27,6 +27,8 @@ const (
 	// minThinking is the least thinking budget that Anthropic takes.
 	minThinking = 1024
 	maxCount    = 1 << 40
+	// maxValues bounds memory: a value of two bytes takes dozens once it is decoded.
+	maxValues = 4_000_000
 )
 
 // Request is a call of a model.
@@ -54,9 +56,13 @@ func Parse(api string, body []byte, encoding string) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	fields, err := action.DecodeObject(body)
-	if err != nil {
-		return nil, fmt.Errorf("the model call's body: %w", err)
+	if bytes.Count(body, []byte(","))+bytes.Count(body, []byte(":"))+bytes.Count(body, []byte("[")) > maxValues {
+		return nil, errors.New("the model call's body has too many values")
+	}
+	// Keys that differ only in case must pass: an old tool call with both PATH and path is sent again in every turn.
+	var fields map[string]any
+	if err := json.Unmarshal(body, &fields); err != nil {
+		return nil, fmt.Errorf("the model call's body is no plain JSON object: %w", err)
 	}
 	for name := range fields { // a lenient server would read what we do not
 		if folded := action.FoldCase(name); folded != name && slices.Contains(costly[:], folded) {
@@ -126,7 +132,7 @@ func (r *Request) readCounts() error {
 		}
 		n := number(r.fields[name])
 		// Claude then only fills its cache. Other servers may take 0 for no cap at all.
-		if r.API == Messages && name == "max_tokens" && r.fields[name] == json.Number("0") && strings.Contains(r.Model, "claude") {
+		if r.API == Messages && name == "max_tokens" && r.fields[name] == 0.0 && strings.Contains(r.Model, "claude") {
 			n = 1
 		}
 		if n < 1 || n > maxCount || n != float64(int64(n)) {
@@ -164,8 +170,7 @@ func ofType(list any, prefix string) (found []map[string]any) {
 
 // number returns 0 for a value that is no number.
 func number(value any) float64 {
-	digits, _ := value.(json.Number)
-	n, _ := digits.Float64()
+	n, _ := value.(float64)
 	return n
 }
 
