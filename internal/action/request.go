@@ -38,6 +38,8 @@ func ParseRequest(text []byte) (*Request, error) {
 		switch {
 		case !ok:
 			return nil, fmt.Errorf("bad JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: "))
+		case fault.JSONPointer == "":
+			return nil, errors.New("an action is one JSON object, on a line of its own")
 		case errors.Is(fault.Err, jsonv2.ErrUnknownName):
 			return nil, fmt.Errorf("unknown key %q", Clip(fault.JSONPointer.LastToken(), 80))
 		}

@@ -11,6 +11,9 @@ import (
 // invisible characters, and those that pass for ASCII: full-width and mathematical forms, and
 // Cyrillic or Greek letters in a word that also has Latin ones.
 func Printable(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var b strings.Builder
 	for word := range strings.SplitAfterSeq(s, " ") {
 		latin := strings.ContainsFunc(word, func(r rune) bool { return r < utf8.RuneSelf && unicode.IsLetter(r) })

@@ -204,6 +204,11 @@ func (s *source) addBlock(block *Block) {
 				s.fail(t.Pos.errorf("a tool rule needs a name or an effect").hint(`name: "*" matches every tool`))
 			}
 		}
+		for _, name := range t.Name {
+			if name != strings.TrimSpace(name) || action.Printable(name) != name || strings.Contains(name, ", ") {
+				s.fail(t.Pos.errorf("no tool can be named %q", name).hint("write several names as a list, [a, b], with no stray space or hidden character"))
+			}
+		}
 		for i := range r.DataAccess {
 			r.DataAccess[i].Text = cmp.Or(r.DataAccess[i].Text, t.Text)
 			for j, operation := range r.DataAccess[i].Operations {

@@ -1,9 +1,6 @@
 package policy
 
 import (
-	"bytes"
-	"errors"
-	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -31,52 +28,15 @@ func Decode(name string, data []byte, into any) error {
 }
 
 func decode(name string, data []byte, into any) ([]*Expr, error) {
-	start := Pos{name, 1, 1}
-	if len(data) > MaxFile {
-		return nil, start.errorf("the file is larger than %d MiB", MaxFile>>20).hint("split it, and join the parts with extends")
-	}
-	if marks(data) > maxMarks {
-		return nil, start.errorf("the file has more than %d of the marks %s", maxMarks, valueMarks).hint("split it, and join the parts with extends")
-	}
-	var root, second yaml.Node
-	parser := yaml.NewDecoder(bytes.NewReader(data))
-	err := parser.Decode(&root)
-	if errors.Is(err, io.EOF) || err == nil && (len(root.Content) == 0 || isNull(root.Content[0])) {
-		return nil, start.errorf("the file is empty").hint("write at least one section; `lidgate init` writes a first policy")
-	}
-	if err == nil {
-		if err = parser.Decode(&second); err == nil && !isNull(second.Content[0]) {
-			return nil, Pos{name, second.Line, 1}.errorf("a second document starts here").hint("remove the --- line")
-		}
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, syntaxError(name, err)
+	root, err := Tree(name, data)
+	if err != nil {
+		return nil, err
 	}
 	d := decoder{file: name, text: data}
-	if err := d.value(root.Content[0], reflect.ValueOf(into).Elem(), &Field{Key: "the file"}, 0); err != nil {
+	if err := d.value(root, reflect.ValueOf(into).Elem(), &Field{Key: "the file"}, 0); err != nil {
 		return nil, err
 	}
 	return d.exprs, nil
-}
-
-// valueMarks are the characters that can bring in a YAML value.
-const valueMarks = ",:-?[{"
-
-// marks bounds the number of values before the parser, which has no such limit, spends hundreds of bytes on each.
-func marks(data []byte) (n int) {
-	for i := range len(valueMarks) {
-		n += bytes.Count(data, []byte{valueMarks[i]})
-	}
-	return n
-}
-
-func syntaxError(name string, err error) error {
-	pos, message := Pos{name, 1, 1}, err.Error()
-	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
-		pos.Line, pos.Column, message = max(load.Mark.Line, 1), max(load.Mark.Column, 1), load.Message
-	}
-	return pos.errorf("not valid YAML: %s", message).
-		hint("indent with spaces, close each bracket and quote, and quote a value that starts with * or ! or holds \": \"")
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
@@ -127,26 +87,26 @@ type decoder struct {
 	nodes int
 	exprs []*Expr
 	text  []byte
-	lines []string // of text, once they are needed
+	bangs map[Pos]bool // where text has a "!", once that is needed
 }
 
 // startsWithBang reports whether a value is written with a leading "!". YAML takes that for a tag
 // and drops it, which would turn the condition `! args.safe` into its opposite.
 func (d *decoder) startsWithBang(n *yaml.Node) bool {
-	if d.lines == nil {
+	if d.bangs == nil {
+		d.bangs = map[Pos]bool{}
 		text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), d.text)
-		d.lines = strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
-	}
-	if n.Line > len(d.lines) {
-		return false
-	}
-	column := 0
-	for _, r := range d.lines[n.Line-1] {
-		if column++; column == n.Column {
-			return r == '!'
+		at := Pos{d.file, 1, 0}
+		for _, r := range strings.ReplaceAll(string(text), "\r\n", "\n") {
+			switch at.Column++; r {
+			case '!':
+				d.bangs[at] = true
+			case '\n', '\r', '\u0085', '\u2028', '\u2029': // as the parser counts lines
+				at.Line, at.Column = at.Line+1, 0
+			}
 		}
 	}
-	return false
+	return d.bangs[d.pos(n)]
 }
 
 func (d *decoder) pos(n *yaml.Node) Pos { return Pos{d.file, n.Line, n.Column} }
@@ -162,8 +122,8 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, f *Field, depth int) *Err
 	case kind == reflect.Interface:
 		return d.anything(n, v, f, depth)
 	case isNull(n):
-		// An empty `when:` or `role:` must not quietly widen its rule.
-		if kind == reflect.Map || kind == reflect.Struct && v.Type() != reflect.TypeFor[Text]() && depth == 1 || kind == reflect.Slice && depth <= 2 {
+		// An empty `when:`, `where:` or `role:` must not quietly widen its rule.
+		if kind == reflect.Struct && v.Type() != reflect.TypeFor[Text]() && depth == 1 || (kind == reflect.Map || kind == reflect.Slice) && depth <= 2 {
 			return nil
 		}
 		return d.pos(n).errorf("%s has no value", f.Key).hint("give it one, or remove it; a lone ~ needs quotes")

@@ -51,6 +51,9 @@ func ParseEndpoint(text string) (*Endpoint, error) {
 		return nil, errors.New("it cannot hold a query; judge that with a condition on request.query")
 	}
 	if slash := strings.IndexByte(rest, '/'); slash >= 0 {
+		if strings.ContainsAny(rest[slash:], "{[") { // as text, a deny of /users/{id} would match nothing
+			return nil, errors.New("a path's only wildcards are * and **; for a bracket itself write %7B or %5B")
+		}
 		var err error
 		if e.Path, err = action.CanonicalPath(rest[slash:]); err != nil {
 			return nil, err

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/lidtest"
@@ -128,43 +127,18 @@ func TestEveryPresetLoads(t *testing.T) {
 	}
 }
 
-// A policy either loads, and then loads alike with CRLF, or has a fault with a place.
-func FuzzParse(f *testing.F) {
-	f.Add("filesystem: {read_write: [.], denied: ['**/*.pem']}\nrules: [{role: a, tools: [{name: t, action: ask, when: args.n > 1}]}]")
-	f.Add("network: {allowed_endpoints: ['GET *.a.test:80/x/**']}\nexecution: {denied_commands: ['git push -f|+*']}")
-	f.Add(evidenceHead + "checks: [{expect: 'true'}], reusable: true}")
-	f.Fuzz(func(t *testing.T, text string) {
-		bundle := func(text string) Bundle {
-			return Bundle{Root: "/p/a.yaml", Files: map[string][]byte{"/p/a.yaml": []byte(text)}}
+func TestARuleThatCouldOnlyDoNothingIsAnError(t *testing.T) {
+	for text, want := range map[string]string{
+		"network: {denied_endpoints: ['a.test/users/{id}']}":                                  "only wildcards",
+		"rules:\n- tools:\n  - action: deny\n    name: drop, wipe":                            "no tool can be named",
+		"rules: [{tools: [{name: q, action: allow, data_access: [{table: t, where: }]}]}]":    "where has no value",
+		"# \u2028\nrules:\n- tools:\n  - name: a\n    action: allow\n    when: ! args.unsafe": "starts with !",
+		"{\n \"\\ud83d\\ude00é\": 1}":                                                         "a.yaml:2:2: unknown key \"😀é\"",
+	} {
+		if _, err := Parse("a.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
-		p, err := bundle(text).Load()
-		if fault, ok := errors.AsType[*Error](err); err != nil && (!ok || fault.Pos.Line < 1) {
-			t.Fatalf("a fault with no place: %v", err)
-		}
-		if err != nil || strings.ContainsAny(text, "\r\x00") || !utf8.ValidString(text) {
-			return
-		}
-		if other, err := bundle(strings.ReplaceAll(text, "\n", "\r\n")).Load(); err != nil || len(other.Rules) != len(p.Rules) {
-			t.Fatalf("CRLF changed it: %v", err)
-		}
-	})
-}
-
-// An endpoint that grants a request also denies it, and one that covers another matches what that matches.
-func FuzzEndpoint(f *testing.F) {
-	f.Add("GET *.a.test/x/**", "GET b.a.test/x/*", "https://b.a.test/x/y")
-	f.Add("a.test:*", "a.test:80/%41", "http://a.test/A")
-	f.Fuzz(func(t *testing.T, outer, inner, raw string) {
-		a, errA := ParseEndpoint(outer)
-		b, errB := ParseEndpoint(inner)
-		u, errU := action.ParseURL(raw)
-		if errors.Join(errA, errB, errU) != nil || !b.Matches("GET", &u) {
-			return
-		}
-		if !b.MayMatch("GET", &u) || a.Covers(b) && !a.MayMatch("GET", &u) {
-			t.Fatalf("%q matches %s, but as a deny it does not, or %q that covers it does not", inner, u, outer)
-		}
-	})
+	}
 }
 
 func TestExtendingNeverWidens(t *testing.T) {

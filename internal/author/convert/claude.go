@@ -42,9 +42,9 @@ var (
 	editTools = []string{"Edit", "MultiEdit", "Write", "NotebookEdit"}
 )
 
-func (m *importer) claude(data []byte) error {
+func (m *importer) claude(root *yaml.Node) error {
 	var file claudeFile
-	if err := yaml.Unmarshal(data, &file); err != nil {
+	if err := root.Decode(&file); err != nil {
 		return err
 	}
 	p := &file.Permissions

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/author/draft"
+	"github.com/lidgate/lidgate/internal/policy"
 	"github.com/lidgate/lidgate/internal/policy/paths"
 )
 
@@ -51,13 +52,17 @@ func Import(name string, data []byte, options Options) (*Result, error) {
 	if len(data) > MaxFile {
 		return nil, fmt.Errorf("it is larger than %d MiB", MaxFile>>20)
 	}
+	root, err := policy.Tree(filepath.Base(name), data)
+	if err != nil {
+		return nil, err
+	}
 	var top others
-	if err := yaml.Unmarshal(data, &top); err != nil {
+	if err := root.Decode(&top); err != nil {
 		return nil, fmt.Errorf("it is not a YAML or JSON object: %w", err)
 	}
 	m := &importer{Options: options}
 	var format string
-	var read func([]byte) error
+	var read func(*yaml.Node) error
 	switch {
 	case top.has("network_policies", "filesystem_policy", "landlock", "network_middlewares") || top["version"] == 1:
 		format, read = "OpenShell", m.openShell
@@ -68,7 +73,7 @@ func Import(name string, data []byte, options Options) (*Result, error) {
 	default:
 		return nil, errors.New("it is not an OpenShell policy (network_policies), Claude Code's settings (permissions) or sandbox-runtime's settings (allowedDomains)")
 	}
-	if err := read(data); err != nil {
+	if err := read(root); err != nil {
 		return nil, fmt.Errorf("as a file of %s: %w", format, err)
 	}
 	m.Header = []string{fmt.Sprintf("Imported from %s (%s). Save it in the project's folder, where its relative paths start.", filepath.Base(name), format)}

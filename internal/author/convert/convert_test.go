@@ -262,7 +262,7 @@ func TestSandboxRuntime(t *testing.T) {
 
 func TestBadFilesAreRefused(t *testing.T) {
 	for source, want := range map[string]string{
-		"": "not an OpenShell policy", "[1]": "not a YAML or JSON object", "version: 2\nlandlock: {}": "only version 1",
+		"": "is empty", "{}": "not an OpenShell policy", "[1]": "not a YAML or JSON object", "version: 2\nlandlock: {}": "only version 1",
 		`{"permissions": {"deny": "Bash"}}`: "Claude Code", `{"permissions": {"deny": ["Bash"], "deny": []}}`: "deny",
 		`{"network": {"deniedDomains": ["a.test:x"]}}`: "cannot be written", strings.Repeat(" ", MaxFile+1): "larger than",
 	} {

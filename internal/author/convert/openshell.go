@@ -71,9 +71,9 @@ func (g *grant) String() string { return fmt.Sprintf("%s:%d%s in %s", g.Host, g.
 
 func (g *grant) inspected() bool { return g.Protocol != "" && g.Protocol != "tcp" }
 
-func (m *importer) openShell(data []byte) error {
+func (m *importer) openShell(root *yaml.Node) error {
 	var file openShellFile
-	if err := yaml.Unmarshal(data, &file); err != nil {
+	if err := root.Decode(&file); err != nil {
 		return err
 	}
 	if file.Version != nil && *file.Version != 1 {

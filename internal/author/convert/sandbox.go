@@ -64,9 +64,9 @@ func (p *pathEntry) UnmarshalYAML(n *yaml.Node) error {
 const neverWritten = "/**/{.bashrc,.bash_profile,.zshrc,.zprofile,.profile,.gitconfig,.gitmodules,.ripgreprc,.mcp.json,.vscode,.idea," +
 	".claude/commands,.claude/agents,.git/hooks,.git/config}"
 
-func (m *importer) sandboxRuntime(data []byte) error {
+func (m *importer) sandboxRuntime(root *yaml.Node) error {
 	var s sandboxSettings
-	if err := yaml.Unmarshal(data, &s); err != nil {
+	if err := root.Decode(&s); err != nil {
 		return err
 	}
 	m.Add(draft.Entry{List: draft.ReadOnly, Text: "/", Why: "sandbox-runtime reads all that it does not deny"})
