@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"slices"
 	"testing"
 	"unicode/utf8"
 
@@ -17,12 +18,13 @@ func FuzzTextStaysText(f *testing.F) {
 			return
 		}
 		p := &Policy{Header: []string{text}, Footer: []string{text}, Role: text}
-		p.Add(Entry{List: Tools, Verdict: action.Deny, Text: text, Why: text, Servers: []string{text}})
+		p.Add(Entry{List: Tools, Verdict: action.Deny, Text: "t", Why: text, Servers: []string{text}})
+		p.Add(Entry{List: Env, Text: text, Why: text})
 		written, loaded, err := p.Finish("lidgate.yaml")
 		if err != nil {
 			t.Fatal(err)
 		}
-		if r := loaded.Rules; len(r) != 1 || r[0].Text != text || len(r[0].Servers) != 1 || r[0].Servers[0] != text || r[0].Roles[0] != text {
+		if r := loaded.Rules; len(r) != 1 || !slices.Equal(loaded.Scopes[0].Execution.Env, []string{text}) || len(r[0].Servers) != 1 || r[0].Servers[0] != text || r[0].Roles[0] != text {
 			t.Fatalf("%q became\n%s", text, written)
 		}
 	})
