@@ -167,7 +167,7 @@ func (l *learner) writeFiles() {
 	absorb(writes)
 	absorb(reads)
 	for path := range reads {
-		if within(path, slices.Collect(maps.Keys(writes))) {
+		if writes[path] != nil || holder(writes, path) != nil {
 			delete(reads, path) // a deeper read_only would take the writing away
 		}
 	}
@@ -240,8 +240,11 @@ func (l *learner) writeGrant(path string, holdsWrites bool) string {
 }
 
 func (l *learner) hasCredential(folder string) bool {
-	entries, _ := os.ReadDir(folder) // what cannot be listed shows none
-	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return l.isCredential(filepath.Join(folder, e.Name())) })
+	if _, known := l.guarded[folder]; !known {
+		entries, _ := os.ReadDir(folder) // what cannot be listed shows none
+		l.guarded[folder] = slices.ContainsFunc(entries, func(e os.DirEntry) bool { return l.isCredential(filepath.Join(folder, e.Name())) })
+	}
+	return l.guarded[folder]
 }
 
 // foldReads puts a folder in the place of its entries where enough of them were read.
@@ -277,14 +280,21 @@ func (l *learner) foldReads(reads map[string]*tally) {
 // absorb moves each path that lies below another into that one.
 func absorb(grants map[string]*tally) {
 	for _, path := range slices.Sorted(maps.Keys(grants)) {
-		for dir := path; dir != filepath.Dir(dir); {
-			if dir = filepath.Dir(dir); grants[dir] != nil {
-				grants[dir].merge(grants[path])
-				delete(grants, path)
-				break
-			}
+		if above := holder(grants, path); above != nil {
+			above.merge(grants[path])
+			delete(grants, path)
 		}
 	}
+}
+
+// holder returns the grant of the nearest folder above path, or nil.
+func holder(grants map[string]*tally, path string) *tally {
+	for path != filepath.Dir(path) {
+		if path = filepath.Dir(path); grants[path] != nil {
+			return grants[path]
+		}
+	}
+	return nil
 }
 
 // pattern writes a path for the policy, so that it matches nothing else.

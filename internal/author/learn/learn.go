@@ -81,7 +81,9 @@ type learner struct {
 	// used holds the rules of the present policy that matched, and the file rules by their pattern.
 	used          map[*policy.Rule]bool
 	read, written map[string]bool
-	called        []string
+	called        map[string]bool
+	// guarded remembers, for each folder, whether it holds credentials.
+	guarded map[string]bool
 }
 
 // Learn returns the smallest policy under which the sessions would have run. With add, that policy
@@ -117,7 +119,7 @@ func newLearner(first *store.Session, present *policy.Policy, add bool) (*learne
 		present: view, table: paths.New(paths.WithLinks(view.FileRules(place))), add: add,
 		place: action.Place{Workspace: paths.Real(place.Workspace), Home: paths.Real(place.Home)}, programs: recorded.Programs{},
 		files: map[string]*fileUse{}, hosts: map[string]*hostUse{}, commands: map[string]*commandUse{}, tools: map[[2]string]*tally{},
-		used: map[*policy.Rule]bool{}, read: map[string]bool{}, written: map[string]bool{},
+		used: map[*policy.Rule]bool{}, read: map[string]bool{}, written: map[string]bool{}, called: map[string]bool{}, guarded: map[string]bool{},
 	}
 	if l.dir, l.Role = l.place.Workspace, first.Identity.Role; add && present.Dir != "" {
 		l.dir = paths.Real(present.Dir)
@@ -177,9 +179,7 @@ func (l *learner) granted(r *action.Record, part *policy.Part) bool {
 }
 
 func (l *learner) takeTool(r *action.Record) {
-	if !slices.Contains(l.called, r.Target) {
-		l.called = append(l.called, r.Target)
-	}
+	l.called[r.Target] = true
 	if !l.granted(r, &policy.Part{Kind: action.Tool, Tool: r.Target, Server: r.Server, Effect: r.Effect}) {
 		entry(l.tools, [2]string{r.Server, r.Target}).count(r, "")
 	}

@@ -115,13 +115,14 @@ func (l *learner) unused() []string {
 			unused = append(unused, what+": only read")
 		}
 	}
+	called := slices.Collect(maps.Keys(l.called))
 	for _, r := range l.present.Rules {
 		if r.Grants() && !l.used[r] {
 			noun := map[action.Kind]string{action.Tool: "tool", action.HTTP: "endpoint", action.Exec: "command"}[r.Kind]
 			unused = append(unused, fmt.Sprintf("%s %s (%s)", noun, r.Text, r.At))
 		} else if r.Grants() && len(r.Names) > 1 {
 			for _, name := range r.Names {
-				if !slices.ContainsFunc(l.called, func(tool string) bool { return policy.Match(name, tool) }) {
+				if !l.called[name] && !slices.ContainsFunc(called, func(tool string) bool { return policy.Match(name, tool) }) {
 					unused = append(unused, fmt.Sprintf("tool %s (%s)", name, r.At))
 				}
 			}
