@@ -18,7 +18,8 @@ import (
 // Each file in testdata is a stage: a bash script, and the files of its workspace. In them
 // {{PAGE: TEXT}} stands for that page's first example with TEXT in it, and {{=PAGE: TEXT}} for a file
 // that the script must fill with what the example shows. Programs in bin go on PATH, and
-// `# needs PROGRAM` names one of the host's. A stage has a network of its own, with only loopback.
+// `# needs PROGRAM [ARG…]` names one of the host's, or a command that must work there. A stage has a
+// network of its own, with only loopback.
 
 var marks = regexp.MustCompile(`\{\{(=?)(.+?)\}\}`)
 
@@ -115,8 +116,11 @@ func (s *stage) source(e example) string {
 
 func (s *stage) run(t *testing.T, text string) {
 	archive := txtar.Parse([]byte(text))
-	for _, program := range regexp.MustCompile(`(?m)^# needs (\S+)`).FindAllSubmatch(archive.Comment, -1) {
-		lidtest.Need(t, string(program[1]))
+	for _, need := range regexp.MustCompile(`(?m)^# needs (\S+)(.*)`).FindAllStringSubmatch(text, -1) {
+		probe := exec.Command(lidtest.Need(t, need[1]), strings.Fields(need[2])...)
+		if need[2] != "" && probe.Run() != nil {
+			lidtest.Skip(t, "%s%s fails", need[1], need[2])
+		}
 	}
 	for _, file := range archive.Files {
 		s.Write(map[string]string{file.Name: string(file.Data)})
