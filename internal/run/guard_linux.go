@@ -23,8 +23,9 @@ import (
 // guard searches a run's trees for what has appeared in them.
 type guard struct {
 	journal
-	rules  *rules
-	report *report
+	rules    *rules
+	listings *listings
+	report   *report
 	// quarantine is the folder that takes this session's files.
 	quarantine string
 	// file is the journal on disk, locked for as long as the run lasts.
@@ -56,7 +57,9 @@ func newGuard(l *layout, state, session string, r *report) *guard {
 		}
 	}
 	j.Absent = slices.DeleteFunc(slices.Clone(l.absent), func(file string) bool { return !guarded(l.lookup(file)) })
-	return j.guard(l.rules, state, r)
+	g := j.guard(l.rules, state, r)
+	g.listings = l.listings
+	return g
 }
 
 // save notes the run on disk, if it has anything to guard.
@@ -83,6 +86,7 @@ func (g *guard) finish() error {
 	if err := g.sweep(); err != nil {
 		return err // the journal stays, so the next start tries again
 	}
+	g.listings.save()
 	return os.Remove(g.file.Name() + journalSuffix)
 }
 
@@ -102,7 +106,7 @@ func (g *guard) sweep() error {
 }
 
 func (g *guard) search(roots ...string) error {
-	w := walker{names: &g.Names, found: g.found, closed: func(dir string) bool { return g.rules.lookup(dir).Write && unlock(dir, 0o500) }}
+	w := walker{names: &g.Names, listings: g.listings, found: g.found, closed: func(dir string) bool { return g.rules.lookup(dir).Write && unlock(dir, 0o500) }}
 	if g.watch != nil {
 		w.entering = g.watch.addFolder
 	}

@@ -33,6 +33,9 @@ type layout struct {
 	// roots are the trees in which a glob may come to match a name.
 	roots []string
 	names names
+	// listings is what is known of the roots' folders. It is kept in the folder named by state.
+	listings *listings
+	state    string
 }
 
 // planLayout works out the host's part of the file tree.
@@ -41,7 +44,7 @@ func (s *supervisor) planLayout() (*layout, error) {
 	if home := policy.lookup(s.home); home.Write && strings.HasPrefix(home.By.Rule, "preset/") {
 		return nil, fmt.Errorf("the working folder %s holds your whole home, with its keys\n\thint: run from a project's folder, or write a policy that grants what is needed", s.workspace)
 	}
-	l := &layout{rules: policy, policy: policy, points: map[string]bool{}, links: map[string]bool{}, covered: map[string]sandbox.Kind{}}
+	l := &layout{rules: policy, policy: policy, state: s.State, points: map[string]bool{}, links: map[string]bool{}, covered: map[string]sandbox.Kind{}}
 	if s.plan.Sandbox.GitIdentity || s.Monitor {
 		l.rules = l.with(worktreeRules(l.rules, s.workspace)...)
 	}
@@ -114,7 +117,7 @@ func (l *layout) survey(searched *rules) error {
 	for base, g := range shallow {
 		if reached, links := paths.Follow(base); l.changeable(links) {
 			continue
-		} else if err := l.search(&g.names, g.depth, reached); err != nil {
+		} else if err := l.search(&g.names, nil, g.depth, reached); err != nil {
 			return err
 		}
 		l.addNamed(base, action.ReadOnly)
@@ -122,7 +125,8 @@ func (l *layout) survey(searched *rules) error {
 	l.names.addExact(".git")
 	l.names.addExact("HEAD")
 	l.roots = l.searchRoots(searched, deep)
-	return l.search(&l.names, anyDepth, l.roots...)
+	l.listings = loadListings(l.state, l.roots, &l.names)
+	return l.search(&l.names, l.listings, anyDepth, l.roots...)
 }
 
 // globs are the grants that start from one folder.
@@ -213,8 +217,8 @@ func (l *layout) searchRoots(searched *rules, restrictions []action.FileRule) (r
 	return outermost(roots)
 }
 
-func (l *layout) search(wanted *names, depth int, roots ...string) error {
-	w := walker{names: wanted, found: l.found, closed: func(dir string) bool {
+func (l *layout) search(wanted *names, known *listings, depth int, roots ...string) error {
+	w := walker{names: wanted, listings: known, found: l.found, closed: func(dir string) bool {
 		if l.lookup(dir).Write && unlock(dir, 0o500) {
 			return true
 		}

@@ -105,12 +105,7 @@ func adds(m, above sandbox.Mount) bool {
 	case above.Source != "":
 		return exists(above.Source + m.Path[len(above.Path):])
 	case showsHost(m) && m.Source == "":
-		return m.Kind != above.Kind || m.NoExec != above.NoExec || isSocket(m.Path)
+		return m.Kind != above.Kind || m.NoExec != above.NoExec || formatOf(m.Path) == unix.S_IFSOCK
 	}
 	return exists(m.Path) || above.Path == "/" && !exists("/"+strings.Split(m.Path, "/")[1])
-}
-
-func isSocket(file string) bool {
-	var stat unix.Stat_t
-	return unix.Lstat(file, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK
 }

@@ -140,8 +140,8 @@ func (t *toolchains) addManager(top string) {
 	if t.addInstallation(top) {
 		return
 	}
-	for _, name := range []string{"shims", "versions", "version", "installs", "plugins", "libexec", "lib", "bin"} {
-		if exists(path.Join(top, "versions")) || exists(path.Join(top, "installs")) {
+	if exists(path.Join(top, "versions")) || exists(path.Join(top, "installs")) {
+		for _, name := range []string{"shims", "versions", "version", "installs", "plugins", "libexec", "lib", "bin"} {
 			t.show(path.Join(top, name))
 		}
 	}

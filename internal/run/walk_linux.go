@@ -5,88 +5,17 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
-	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 )
 
-// names tells quickly whether a file's name could end a match of some glob. The table then decides.
-type names struct {
-	Exact map[string]bool
-	Globs []string
-}
-
-// add takes a glob's last element.
-func (n *names) add(glob string) {
-	n.addExact(glob[strings.LastIndexByte(glob, '/')+1:])
-	for _, choice := range expandBraces(glob) {
-		for strings.HasSuffix(choice, "/**") {
-			choice = strings.TrimSuffix(choice, "/**")
-		}
-		last := choice[strings.LastIndexByte(choice, '/')+1:]
-		if n.addExact(last); strings.ContainsAny(last, `*?[{\`) {
-			n.Globs = append(n.Globs, last)
-		}
-	}
-}
-
-func (n *names) addExact(name string) {
-	if n.Exact == nil {
-		n.Exact = map[string]bool{}
-	}
-	n.Exact[name] = true
-}
-
-func (n *names) match(name []byte) bool {
-	if n.Exact[string(name)] {
-		return true
-	}
-	for _, glob := range n.Globs {
-		head, tail := glob[:strings.IndexAny(glob, `*?[{\`)], glob[strings.LastIndexAny(glob, `*?[]{}\`)+1:]
-		if len(name) >= len(head)+len(tail) && string(name[:len(head)]) == head && string(name[len(name)-len(tail):]) == tail &&
-			doublestar.MatchUnvalidated(glob, string(name)) {
-			return true
-		}
-	}
-	return false
-}
-
-// expandBraces returns a glob once for each choice of its {a,b} lists.
-func expandBraces(glob string) []string {
-	var cuts []int
-	for i, depth := 0, 0; i < len(glob); i++ {
-		switch c := glob[i]; {
-		case c == '\\':
-			i++
-		case c == '[':
-			i += max(strings.IndexByte(glob[i:], ']'), 0)
-		case c == '{':
-			if depth++; depth == 1 {
-				cuts = append(cuts, i)
-			}
-		case c == ',' && depth == 1:
-			cuts = append(cuts, i)
-		case c == '}' && depth > 1:
-			depth--
-		case c == '}' && depth == 1:
-			var all []string
-			for j, end := range append(cuts[1:], i) {
-				all = append(all, expandBraces(glob[:cuts[0]]+glob[cuts[j]+1:end]+glob[i+1:])...)
-			}
-			return all
-		}
-	}
-	return []string{glob}
-}
-
 // walker reads folder trees on all cores. It follows no link, even one swapped in as it goes.
 type walker struct {
-	names *names
+	names    *names
+	listings *listings
 	// found hears of each entry whose name matches, and says whether to look inside it.
 	found func(file string, folder bool) bool
 	// entering, if set, hears of each folder before it is read.
@@ -104,14 +33,14 @@ type walker struct {
 // anyDepth is the depth of a walk to the bottom.
 const anyDepth = unix.PathMax
 
-var listings = sync.Pool{New: func() any { return new([16 << 10]byte) }}
+var buffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
 
 // walk reads each root down to a depth, where 1 is the root's own entries.
 func (w *walker) walk(depth int, roots ...string) error {
-	w.spare = make(chan struct{}, runtime.GOMAXPROCS(0)-1)
-	for _, root := range roots {
-		w.descend(root, depth)
-	}
+	w.spare = make(chan struct{}, runtime.GOMAXPROCS(0))
+	w.spare <- struct{}{}
+	w.each(roots, depth)
+	<-w.spare
 	w.workers.Wait()
 	return w.err
 }
@@ -129,13 +58,18 @@ func (w *walker) descend(dir string, depth int) {
 		w.err = fmt.Errorf("cannot search %q for files to protect: %w", dir, err)
 		w.mu.Unlock()
 	}
-	if depth == 1 {
-		return
+	if depth > 1 {
+		w.each(folders, depth-1)
 	}
-	for i, folder := range folders {
-		if i == 0 && len(folders) > 1 || !w.hand(folder, depth-1) {
-			w.descend(folder, depth-1)
+}
+
+// each descends into folders, and gives half of those that are left to any core that is free.
+func (w *walker) each(folders []string, depth int) {
+	for ; len(folders) > 0; folders = folders[1:] {
+		if half := len(folders) / 2; half > 0 && w.hand(folders[half:], depth) {
+			folders = folders[:half]
 		}
+		w.descend(folders[0], depth)
 	}
 }
 
@@ -145,12 +79,11 @@ func holdsObjects(file string) bool {
 	return len(rest) == 2 || len(rest) > 2 && rest[2] == '/'
 }
 
-// hand gives a folder to another core, if one is free.
-func (w *walker) hand(dir string, depth int) bool {
+func (w *walker) hand(folders []string, depth int) bool {
 	select {
 	case w.spare <- struct{}{}:
 		w.workers.Go(func() {
-			w.descend(dir, depth)
+			w.each(folders, depth)
 			<-w.spare
 		})
 		return true
@@ -167,71 +100,65 @@ func (w *walker) locked(call func() bool) bool {
 
 // read reports a folder's matching entries, and returns its folders.
 func (w *walker) read(dir string) (folders []string, err error) {
+	found, err := w.list(dir)
+	prefix := strings.TrimSuffix(dir, "/") + "/"
+	for entry := range strings.SplitSeq(string(found), "/") {
+		if entry == "" {
+			break
+		}
+		file, folder := prefix+entry[1:], entry[0]&entryFolder != 0
+		if entry[0]&entryMatches != 0 && !w.locked(func() bool { return w.found(file, folder) }) {
+			continue
+		}
+		if folder {
+			folders = append(folders, file)
+		}
+	}
+	return folders, err
+}
+
+// entries is a folder's folders and matching names: for each, a byte of flags, the name and a slash.
+type entries string
+
+const entryFolder, entryMatches = 1, 2
+
+func (w *walker) list(dir string) (entries, error) {
+	if w.entering == nil {
+		if found, ok := w.listings.recall(dir); ok {
+			return found, nil
+		}
+	}
 	fd, err := openFolder(dir, unix.O_RDONLY)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	defer closeFD(fd)
 	if w.entering != nil {
 		w.locked(func() bool { w.entering(dir, fd); return true })
 	}
-	buffer := listings.Get().(*[16 << 10]byte)
-	defer listings.Put(buffer)
-	for prefix := strings.TrimSuffix(dir, "/") + "/"; ; {
+	buffer := buffers.Get().(*[16 << 10]byte)
+	defer buffers.Put(buffer)
+	var found []byte
+	for stamp := w.listings.stamp(fd); ; {
 		n, err := unix.Getdents(fd, buffer[:])
-		if n <= 0 {
-			return folders, err
+		if err != nil {
+			return entries(found), err
+		} else if n == 0 {
+			w.listings.remember(dir, stamp, entries(found))
+			return entries(found), nil
 		}
 		for rest := buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[16:]):] {
-			name := rest[19 : 19+bytes.IndexByte(rest[19:], 0)]
-			if string(name) == "." || string(name) == ".." {
-				continue
+			name, kind := rest[19:19+bytes.IndexByte(rest[19:], 0)], rest[18]
+			var flags byte
+			if kind == unix.DT_DIR || kind == unix.DT_UNKNOWN && isFolder(dir+"/"+string(name)) {
+				flags |= entryFolder
 			}
-			folder := rest[18] == unix.DT_DIR
-			if rest[18] == unix.DT_UNKNOWN {
-				folder = isFolder(prefix + string(name))
+			if w.names.match(name) {
+				flags |= entryMatches
 			}
-			if w.names.match(name) && !w.locked(func() bool { return w.found(prefix+string(name), folder) }) {
-				continue
-			}
-			if folder {
-				folders = append(folders, prefix+string(name))
+			if flags != 0 && string(name) != "." && string(name) != ".." {
+				found = append(append(append(found, flags), name...), '/')
 			}
 		}
 	}
-}
-
-// openFolder opens a folder with no link on the way to it.
-func openFolder(dir string, flags int) (int, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_DIRECTORY | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	return unix.Openat2(unix.AT_FDCWD, dir, &how)
-}
-
-// unlock gives the user back the use of their own folder, which the agent could close with chmod
-// to hide what is in it. It reports whether anything changed.
-func unlock(dir string, rights uint32) bool {
-	fd, err := openFolder(dir, unix.O_PATH)
-	if err != nil {
-		return false
-	}
-	defer closeFD(fd)
-	var stat unix.Stat_t
-	return unix.Fstat(fd, &stat) == nil && stat.Mode&rights != rights && unix.Chmod(fdPath(fd), stat.Mode&0o7777|rights) == nil
-}
-
-// unreachable says that no program of this user could use the path either.
-func unreachable(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) ||
-		errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENAMETOOLONG)
-}
-
-func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
-
-func closeFD(fd int) { _ = unix.Close(fd) }
-
-func exists(file string) bool { return unix.Lstat(file, new(unix.Stat_t)) == nil }
-
-func isFolder(file string) bool {
-	info, err := os.Lstat(file)
-	return err == nil && info.IsDir()
 }
