@@ -32,6 +32,9 @@ type sqliteConn struct {
 
 func connectSQLite(path string) (*sqliteConn, error) {
 	c := &sqliteConn{path: path, statements: map[string]*statement{}, opened: time.Now()}
+	if path != Memory {
+		defer clearIndex(path)()
+	}
 	var err error
 	if c.conn, err = sqlite3.OpenFlags(sqliteURI(path), sqlite3.OPEN_READWRITE|sqlite3.OPEN_URI); err != nil {
 		return nil, c.explain(err)
