@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,8 +13,18 @@ import (
 	"github.com/lidgate/lidgate/internal/action"
 )
 
-// version is set by the linker in a release build.
-var version = "dev"
+// version is set by the linker in a release build. Otherwise it is the module's, if Go knows that.
+var version string
+
+func findVersion() {
+	if version != "" {
+		return
+	}
+	version = "dev"
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		version = info.Main.Version
+	}
+}
 
 // The exit statuses that commands share.
 const (
@@ -79,6 +90,7 @@ func Main() int {
 	// that reads our output to its end must not wait for that.
 	defer os.Stdout.Close()
 	defer os.Stderr.Close()
+	findVersion()
 	root := &cobra.Command{
 		Use:           "lidgate",
 		Short:         "Lidgate decides what an AI agent may do, and enforces it where the agent cannot reach",
