@@ -40,19 +40,13 @@ func (g *Gate) Open(ctx context.Context, who action.Identity, o action.Opening) 
 }
 
 // identifyFresh is identify for a session whose id was just made, so that it can be neither killed
-// nor labelled. It is stored while the door builds its sandbox; the door's next call waits for that.
+// nor labelled. The door's next call stores it, at a time that suits the door.
 func (d *decision) identifyFresh(o *action.Opening) error {
 	if err := d.findSeats(); err != nil {
 		return err
 	}
 	d.session = &session{started: d.now}
-	who, stored := d.who, make(chan struct{})
-	d.pulse.storing.Store(who.Session, stored)
-	go func() {
-		defer close(stored)
-		defer d.pulse.storing.Delete(who.Session)
-		_, _ = d.loadSession(d.ctx, &who, o) // after a failure the next call tries again, and refuses
-	}()
+	d.pulse.unstored.Store(d.who.Session, o)
 	return nil
 }
 

@@ -31,11 +31,11 @@ type pulse struct {
 	gate     *Gate
 	sessions recent[string, *session]
 	tokens   recent[string, int64] // the epoch at which each was last good
-	// storing maps a session that is being stored to a channel that closes once it is.
-	storing sync.Map
-	epoch   atomic.Int64
-	readAt  atomic.Pointer[time.Time]
-	reading sync.Mutex
+	// unstored maps a session that Open has yet to store to its *action.Opening.
+	unstored sync.Map
+	epoch    atomic.Int64
+	readAt   atomic.Pointer[time.Time]
+	reading  sync.Mutex
 
 	mu        sync.Mutex
 	listeners map[*listener]bool
@@ -66,13 +66,6 @@ func (p *pulse) forget() { p.readAt.Store(nil) }
 
 // session returns a session, and stores it if it is new, so that a kill can find it.
 func (g *Gate) session(ctx context.Context, who *action.Identity, o *action.Opening) (*session, error) {
-	if stored, ok := g.pulse.storing.Load(who.Session); ok {
-		<-stored.(chan struct{})
-	}
-	return g.loadSession(ctx, who, o)
-}
-
-func (g *Gate) loadSession(ctx context.Context, who *action.Identity, o *action.Opening) (*session, error) {
 	epoch, err := g.pulse.current(ctx)
 	if err != nil {
 		return nil, err
@@ -97,7 +90,9 @@ func (g *Gate) loadSession(ctx context.Context, who *action.Identity, o *action.
 }
 
 func (g *Gate) startSession(ctx context.Context, who *action.Identity, o *action.Opening) (stored store.Session, err error) {
-	if o == nil {
+	if first, ok := g.pulse.unstored.LoadAndDelete(who.Session); ok {
+		o = first.(*action.Opening)
+	} else if o == nil {
 		o = &action.Opening{}
 	}
 	record := g.record(g.rules.Load(), "session", who)

@@ -152,7 +152,7 @@ func (s *supervisor) judgeInterpreter(process *sandbox.Process, c *command) erro
 // decide returns, for a refusal, the text that the command prints.
 func (s *supervisor) decide(a action.Action) (action.Verdict, error) {
 	if !s.serving.enter() {
-		return action.Verdict{}, errors.New("lidgate: the run is over")
+		return action.Verdict{}, errOver
 	}
 	defer s.serving.leave()
 	v, _ := s.gate.Decide(s.ctx, s.who, a) // with an error the verdict denies, and says why

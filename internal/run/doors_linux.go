@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -125,6 +126,8 @@ func (g *sessionGate) Decide(ctx context.Context, who action.Identity, a action.
 	}
 	return v, err
 }
+
+var errOver = errors.New("lidgate: the run is over")
 
 // calls counts work that must end before the gate closes.
 type calls struct{ open sync.RWMutex }

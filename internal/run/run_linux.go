@@ -36,6 +36,8 @@ type supervisor struct {
 	proxy           *egress.Proxy
 	trust           trust
 
+	// events starts to watch the gate, once.
+	events func() (<-chan action.Event, error)
 	// started is closed once the sandbox's methods may be called.
 	started chan struct{}
 	// stopped is why Lidgate ended the sandbox.
@@ -75,6 +77,7 @@ func Run(ctx context.Context, o Options) (int, error) {
 		return Failed, err
 	}
 	defer s.proxy.Close()
+	s.events = sync.OnceValues(s.watch)
 	spec, err := s.prepare()
 	if err != nil {
 		return Failed, err
@@ -129,6 +132,23 @@ func (s *supervisor) open() (err error) {
 	return nil
 }
 
+// watch stores the session and listens for the gate's news. None may have been missed.
+func (s *supervisor) watch() (<-chan action.Event, error) {
+	if !s.serving.enter() {
+		return nil, errOver
+	}
+	defer s.serving.leave()
+	events, err := s.gate.Watch(s.ctx, s.who)
+	if err != nil {
+		return nil, err
+	}
+	now, err := s.gate.Open(s.ctx, s.who, action.Opening{})
+	if err == nil && now.Policy != s.plan.Policy {
+		err = errors.New("the policy changed as the sandbox was being made; run the command again")
+	}
+	return events, err
+}
+
 // prepare works out what the sandbox holds, and opens its doors.
 func (s *supervisor) prepare() (spec sandbox.Spec, err error) {
 	doors := furniture{env: map[string]string{}}
@@ -139,6 +159,7 @@ func (s *supervisor) prepare() (spec sandbox.Spec, err error) {
 	if s.layout, err = s.planLayout(); err != nil {
 		return spec, err
 	}
+	go func() { _, _ = s.events() }() // from here on a core is free for it
 	own, err := s.furnish()
 	if err != nil {
 		return spec, err
@@ -170,15 +191,17 @@ func (s *supervisor) supervise(spec sandbox.Spec) (status int, err error) {
 		return Failed, err
 	}
 	var events <-chan action.Event
-	spec.Ready = func() (_ map[string][]byte, err error) {
-		if events, err = s.gate.Watch(s.ctx, s.who); err != nil {
-			return nil, err
-		}
+	spec.Ready = func() (map[string][]byte, error) {
 		if err := s.guard.save(s.State); err != nil {
 			return nil, err
 		}
 		own, err := s.proxy.Certificates()
-		return s.trust.contents(own), err
+		if err != nil {
+			return nil, err
+		}
+		files := s.trust.contents(own)
+		events, err = s.events()
+		return files, err
 	}
 	s.guard = newGuard(s.layout, s.State, s.who.Session, s.report)
 	if s.Monitor {
