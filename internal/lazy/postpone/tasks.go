@@ -174,140 +174,201 @@ var t54 task
 //go:linkname t55 cel.dev/cel-go/common/debug..inittask
 var t55 task
 
-//go:linkname t56 cel.dev/cel-go/common/env..inittask
+//go:linkname t56 go.yaml.in/yaml/v3..inittask
 var t56 task
 
-//go:linkname t57 github.com/antlr4-go/antlr/v4..inittask
+//go:linkname t57 cel.dev/cel-go/common/env..inittask
 var t57 task
 
-//go:linkname t58 cel.dev/cel-go/parser/gen..inittask
+//go:linkname t58 golang.org/x/exp/constraints..inittask
 var t58 task
 
-//go:linkname t59 cel.dev/cel-go/parser..inittask
+//go:linkname t59 golang.org/x/exp/slices..inittask
 var t59 task
 
-//go:linkname t60 cel.dev/cel-go/checker..inittask
+//go:linkname t60 github.com/antlr4-go/antlr/v4..inittask
 var t60 task
 
-//go:linkname t61 cel.dev/cel-go/common/stdlib..inittask
+//go:linkname t61 cel.dev/cel-go/parser/gen..inittask
 var t61 task
 
-//go:linkname t62 google.golang.org/protobuf/types/descriptorpb..inittask
+//go:linkname t62 cel.dev/cel-go/parser..inittask
 var t62 task
 
-//go:linkname t63 google.golang.org/protobuf/internal/editionssupport..inittask
+//go:linkname t63 cel.dev/cel-go/checker..inittask
 var t63 task
 
-//go:linkname t64 google.golang.org/protobuf/types/gofeaturespb..inittask
+//go:linkname t64 cel.dev/cel-go/common/stdlib..inittask
 var t64 task
 
-//go:linkname t65 google.golang.org/protobuf/reflect/protodesc..inittask
+//go:linkname t65 google.golang.org/protobuf/types/descriptorpb..inittask
 var t65 task
 
-//go:linkname t66 cel.dev/cel-go/cel..inittask
+//go:linkname t66 google.golang.org/protobuf/internal/editionssupport..inittask
 var t66 task
 
-//go:linkname t67 cel.dev/cel-go/ext..inittask
+//go:linkname t67 google.golang.org/protobuf/types/gofeaturespb..inittask
 var t67 task
 
-//go:linkname t68 github.com/sqlc-dev/marino/format..inittask
+//go:linkname t68 google.golang.org/protobuf/reflect/protodesc..inittask
 var t68 task
 
-//go:linkname t69 github.com/sqlc-dev/marino/mysql..inittask
+//go:linkname t69 cel.dev/cel-go/cel..inittask
 var t69 task
 
-//go:linkname t70 github.com/sqlc-dev/marino/terror..inittask
+//go:linkname t70 golang.org/x/text/internal/tag..inittask
 var t70 task
 
-//go:linkname t71 github.com/sqlc-dev/marino/auth..inittask
+//go:linkname t71 golang.org/x/text/internal/language..inittask
 var t71 task
 
-//go:linkname t72 github.com/sqlc-dev/marino/charset..inittask
+//go:linkname t72 golang.org/x/text/internal/language/compact..inittask
 var t72 task
 
-//go:linkname t73 github.com/sqlc-dev/marino/opcode..inittask
+//go:linkname t73 golang.org/x/text/language..inittask
 var t73 task
 
-//go:linkname t74 github.com/sqlc-dev/marino/tidb..inittask
+//go:linkname t74 golang.org/x/text/internal/catmsg..inittask
 var t74 task
 
-//go:linkname t75 github.com/sqlc-dev/marino/util..inittask
+//go:linkname t75 golang.org/x/text/internal/stringset..inittask
 var t75 task
 
-//go:linkname t76 github.com/sqlc-dev/marino/types..inittask
+//go:linkname t76 golang.org/x/text/internal/number..inittask
 var t76 task
 
-//go:linkname t77 github.com/sqlc-dev/marino/ast..inittask
+//go:linkname t77 golang.org/x/text/internal..inittask
 var t77 task
 
-//go:linkname t78 github.com/sqlc-dev/marino/duration..inittask
+//go:linkname t78 golang.org/x/text/message/catalog..inittask
 var t78 task
 
-//go:linkname t79 github.com/sqlc-dev/marino/internal/panics..inittask
+//go:linkname t79 golang.org/x/text/feature/plural..inittask
 var t79 task
 
-//go:linkname t80 github.com/sqlc-dev/marino/parser..inittask
+//go:linkname t80 golang.org/x/text/internal/format..inittask
 var t80 task
 
-//go:linkname t81 github.com/sqlc-dev/meyer/ast..inittask
+//go:linkname t81 golang.org/x/text/message..inittask
 var t81 task
 
-//go:linkname t82 github.com/sqlc-dev/meyer/token..inittask
+//go:linkname t82 cel.dev/cel-go/ext..inittask
 var t82 task
 
-//go:linkname t83 github.com/sqlc-dev/meyer/lexer..inittask
+//go:linkname t83 github.com/sqlc-dev/marino/format..inittask
 var t83 task
 
-//go:linkname t84 github.com/sqlc-dev/meyer/parser..inittask
+//go:linkname t84 github.com/sqlc-dev/marino/mysql..inittask
 var t84 task
 
-//go:linkname t85 github.com/sqlc-dev/oliphant/ast..inittask
+//go:linkname t85 github.com/sqlc-dev/marino/terror..inittask
 var t85 task
 
-//go:linkname t86 github.com/sqlc-dev/oliphant/internal/lexer..inittask
+//go:linkname t86 github.com/sqlc-dev/marino/auth..inittask
 var t86 task
 
-//go:linkname t87 github.com/sqlc-dev/oliphant/internal/deparse..inittask
+//go:linkname t87 golang.org/x/text/encoding/charmap..inittask
 var t87 task
 
-//go:linkname t88 github.com/sqlc-dev/oliphant/internal/emit..inittask
+//go:linkname t88 golang.org/x/text/encoding/japanese..inittask
 var t88 task
 
-//go:linkname t89 github.com/sqlc-dev/oliphant/internal/xxh3..inittask
+//go:linkname t89 golang.org/x/text/encoding/korean..inittask
 var t89 task
 
-//go:linkname t90 github.com/sqlc-dev/oliphant/internal/fingerprint..inittask
+//go:linkname t90 golang.org/x/text/encoding/simplifiedchinese..inittask
 var t90 task
 
-//go:linkname t91 github.com/sqlc-dev/oliphant/internal/parse..inittask
+//go:linkname t91 golang.org/x/text/encoding/traditionalchinese..inittask
 var t91 task
 
-//go:linkname t92 github.com/sqlc-dev/oliphant/internal/normalize..inittask
+//go:linkname t92 github.com/sqlc-dev/marino/charset..inittask
 var t92 task
 
-//go:linkname t93 github.com/sqlc-dev/oliphant/internal/rawwalk..inittask
+//go:linkname t93 github.com/sqlc-dev/marino/opcode..inittask
 var t93 task
 
-//go:linkname t94 github.com/sqlc-dev/oliphant/internal/plpgsql..inittask
+//go:linkname t94 github.com/sqlc-dev/marino/tidb..inittask
 var t94 task
 
-//go:linkname t95 github.com/sqlc-dev/oliphant/internal/summary..inittask
+//go:linkname t95 github.com/sqlc-dev/marino/util..inittask
 var t95 task
 
-//go:linkname t96 github.com/sqlc-dev/oliphant/parser..inittask
+//go:linkname t96 github.com/sqlc-dev/marino/types..inittask
 var t96 task
+
+//go:linkname t97 github.com/sqlc-dev/marino/ast..inittask
+var t97 task
+
+//go:linkname t98 github.com/sqlc-dev/marino/duration..inittask
+var t98 task
+
+//go:linkname t99 github.com/sqlc-dev/marino/internal/panics..inittask
+var t99 task
+
+//go:linkname t100 github.com/sqlc-dev/marino/parser..inittask
+var t100 task
+
+//go:linkname t101 github.com/sqlc-dev/meyer/ast..inittask
+var t101 task
+
+//go:linkname t102 github.com/sqlc-dev/meyer/token..inittask
+var t102 task
+
+//go:linkname t103 github.com/sqlc-dev/meyer/lexer..inittask
+var t103 task
+
+//go:linkname t104 github.com/sqlc-dev/meyer/parser..inittask
+var t104 task
+
+//go:linkname t105 github.com/sqlc-dev/oliphant/ast..inittask
+var t105 task
+
+//go:linkname t106 github.com/sqlc-dev/oliphant/internal/lexer..inittask
+var t106 task
+
+//go:linkname t107 github.com/sqlc-dev/oliphant/internal/deparse..inittask
+var t107 task
+
+//go:linkname t108 github.com/sqlc-dev/oliphant/internal/emit..inittask
+var t108 task
+
+//go:linkname t109 github.com/sqlc-dev/oliphant/internal/xxh3..inittask
+var t109 task
+
+//go:linkname t110 github.com/sqlc-dev/oliphant/internal/fingerprint..inittask
+var t110 task
+
+//go:linkname t111 github.com/sqlc-dev/oliphant/internal/parse..inittask
+var t111 task
+
+//go:linkname t112 github.com/sqlc-dev/oliphant/internal/normalize..inittask
+var t112 task
+
+//go:linkname t113 github.com/sqlc-dev/oliphant/internal/rawwalk..inittask
+var t113 task
+
+//go:linkname t114 github.com/sqlc-dev/oliphant/internal/plpgsql..inittask
+var t114 task
+
+//go:linkname t115 github.com/sqlc-dev/oliphant/internal/summary..inittask
+var t115 task
+
+//go:linkname t116 github.com/sqlc-dev/oliphant/parser..inittask
+var t116 task
 
 var celTasks = []*task{
 	&t0, &t1, &t2, &t3, &t4, &t5, &t6, &t7, &t8, &t9, &t10, &t11, &t12, &t13, &t14, &t15,
 	&t16, &t17, &t18, &t19, &t20, &t21, &t22, &t23, &t24, &t25, &t26, &t27, &t28, &t29, &t30, &t31,
 	&t32, &t33, &t34, &t35, &t36, &t37, &t38, &t39, &t40, &t41, &t42, &t43, &t44, &t45, &t46, &t47,
 	&t48, &t49, &t50, &t51, &t52, &t53, &t54, &t55, &t56, &t57, &t58, &t59, &t60, &t61, &t62, &t63,
-	&t64, &t65, &t66, &t67,
+	&t64, &t65, &t66, &t67, &t68, &t69, &t70, &t71, &t72, &t73, &t74, &t75, &t76, &t77, &t78, &t79,
+	&t80, &t81, &t82,
 }
 
 var sqlTasks = []*task{
-	&t68, &t69, &t70, &t71, &t72, &t73, &t74, &t75, &t76, &t77, &t78, &t79, &t80, &t81, &t82, &t83,
-	&t84, &t0, &t1, &t2, &t3, &t4, &t5, &t6, &t7, &t8, &t9, &t10, &t11, &t12, &t13, &t14,
-	&t15, &t16, &t17, &t18, &t19, &t20, &t21, &t22, &t23, &t24, &t25, &t26, &t85, &t86, &t87, &t88,
-	&t89, &t90, &t91, &t92, &t93, &t94, &t95, &t96,
+	&t83, &t84, &t85, &t86, &t87, &t88, &t89, &t90, &t91, &t92, &t93, &t94, &t95, &t96, &t97, &t98,
+	&t99, &t100, &t101, &t102, &t103, &t104, &t0, &t1, &t2, &t3, &t4, &t5, &t6, &t7, &t8, &t9,
+	&t10, &t11, &t12, &t13, &t14, &t15, &t16, &t17, &t18, &t19, &t20, &t21, &t22, &t23, &t24, &t25,
+	&t26, &t105, &t106, &t107, &t108, &t109, &t110, &t111, &t112, &t113, &t114, &t115, &t116,
 }
