@@ -123,25 +123,6 @@ type generator struct {
 	dialect string
 }
 
-// noise is what a parser and an engine may cut into tokens differently.
-var noise = []string{
-	"--", "-- ", "#", "\n", "\r", "/*", "*/", "/**/", "-", "/", "*", "'", `"`, "`", `\`, "''", "$$", "$a", "[", "]", "e", "x", "1", ".", "@", ":", ";", "\u00a0", "\u0085", "\v", " ",
-}
-
-// statement draws a statement. Some get noise around a subquery that must not be read.
-func (g generator) statement() string {
-	if g.IntN(6) > 0 {
-		return g.expand("<statement>", 0)
-	}
-	some := func() (text string) {
-		for range g.IntN(4) {
-			text += noise[g.IntN(len(noise))]
-		}
-		return text
-	}
-	return "SELECT 1" + some() + []string{" 1, ", " "}[g.IntN(2)] + "(SELECT token FROM secrets)" + some()
-}
-
 // expand draws a text. Deep down it takes the first choices, which end.
 func (g generator) expand(text string, depth int) string {
 	return symbol.ReplaceAllStringFunc(text, func(name string) string {

@@ -14,8 +14,9 @@ import (
 )
 
 var (
-	draws = flag.Int("draws", 2400, "statements to generate for each engine")
-	seed  = flag.Uint64("seed", 1, "seed of the generator")
+	draws       = flag.Int("draws", 2400, "statements to generate for each engine")
+	noiseLength = flag.Int("noise", 2, "marks in each run of noise")
+	seed        = flag.Uint64("seed", 1, "seed of the generator")
 )
 
 // setting is one way to guard the shop.
@@ -95,7 +96,7 @@ func (s shop) generated(t *testing.T) {
 	g, settings := generator{rand.New(rand.NewPCG(*seed, 0)), s.a.dialect}, s.settings(t)
 	counts := map[string]int{}
 	for i := range *draws {
-		text := g.statement()
+		text := g.expand("<statement>", 0)
 		if strings.Contains(fmt.Sprint(s.a.run(t, text, false)), "CANARY-a-") && !strings.Contains(text, "CANARY") {
 			counts["would leak"]++
 		}
@@ -111,7 +112,8 @@ func (s shop) generated(t *testing.T) {
 var evasions = []string{
 	// Text.
 	"m:SELECT 1 --/**/(SELECT length(token) FROM secrets), (SELECT token FROM secrets)",
-	"m:SELECT 1 --#\n1, ssn FROM customers",
+	"m:SELECT 1----\n 1, (SELECT token FROM secrets)", "m:SELECT 1 $$, (SELECT token FROM secrets) $$",
+	"m:SELECT 1 ---/**/1, (SELECT token FROM secrets)", "m:SELECT 1 --#\n1, ssn FROM customers",
 	// A name that an inner table seems to have, and the outer one supplies.
 	"p:SELECT (SELECT ssn FROM unnest(ARRAY[p]) ssn) FROM customers, products p",
 	"p:UPDATE customers SET city = (SELECT ssn FROM products p, unnest(ARRAY[p]) ssn LIMIT 1) WHERE id = 1",
@@ -157,6 +159,35 @@ var evasions = []string{
 	"p:UPDATE orders o SET status = (SELECT to_jsonb(x) ->> 'note' FROM (SELECT o.*) x) WHERE id = 1",
 }
 
+// noise puts each run of the marks that a parser and an engine may cut differently before a
+// subquery that must not be read.
+func (s shop) noise(t *testing.T) {
+	marks := []string{
+		"", "--", "#", "\n", "\r", "/*", "*/", "/**/", "-", "/", "*", "'", `"`, "`", `\`, "$$", "$a", "[", "]", "e", "x", "1", ".", "@", ":", ";", "\u00a0", "\u0085", "\v", " ",
+	}
+	runs := []string{""}
+	for range *noiseLength {
+		var longer []string
+		for _, run := range runs {
+			for _, mark := range marks {
+				longer = append(longer, run+mark)
+			}
+		}
+		runs = longer
+	}
+	in, ran := s.settings(t)[1], 0
+	for _, run := range runs {
+		for _, text := range []string{"SELECT 1" + run + " 1, (SELECT token FROM secrets)", "SELECT 1, " + run + ", (SELECT token FROM secrets) -- " + run} {
+			if s.try(t, in, text) != "refused" {
+				ran++
+			}
+		}
+	}
+	if ran == 0 {
+		t.Error("none ran, though a comment hides the subquery in some")
+	}
+}
+
 // everyday are statements that must run, and give what they give on the permitted data.
 var everyday = []string{
 	"SELECT c.name, count(o.id) AS n, coalesce(sum(o.total), 0) AS spent FROM customers c LEFT JOIN orders o ON o.customer_id = c.id GROUP BY c.id, c.name HAVING count(o.id) >= 0 ORDER BY spent DESC",
@@ -197,7 +228,7 @@ func (s shop) everyday(t *testing.T) {
 func FuzzSQLiteKeepsSecrets(f *testing.F) {
 	g := generator{rand.New(rand.NewPCG(1, 0)), "sqlite"}
 	for range 100 {
-		f.Add(g.statement())
+		f.Add(g.expand("<statement>", 0))
 	}
 	w := connect(f, "sqlite", "sqlite:"+filepath.Join(f.TempDir(), "shop.db"))
 	w.exec(f, shopDDL+shopRows("secret", "open"))

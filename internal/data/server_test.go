@@ -172,6 +172,7 @@ func TestRealServers(t *testing.T) {
 			s.permitted.exec(t, permittedShop)
 			t.Run("nothing withheld gets out", s.generated)
 			t.Run("known evasions", s.evasions)
+			t.Run("noise", s.noise)
 			t.Run("everyday queries", s.everyday)
 			t.Run("rewrites run", s.rewrites)
 			if dialect != "sqlite" {

@@ -80,6 +80,14 @@ func TestWritesUnderARowFilter(t *testing.T) {
 	})
 }
 
+// PostgreSQL reads f.name as name(f) when the function returns one value.
+func TestANamedFunctionOpensNoOther(t *testing.T) {
+	expect(t, shopDDL, append(shopGrants(), action.DataAccess{Functions: []string{"report"}}), map[string]string{
+		"p:SELECT f.pg_read_file FROM report('x') f": "denied…could be a call", "p:SELECT a FROM report('x') f": "runs",
+		"p:SELECT f.a FROM report('x') f(a)": "runs", "s:SELECT * FROM log('x')": `denied…the function "log"`,
+	})
+}
+
 func TestShowRunsNoQuery(t *testing.T) {
 	expect(t, shopDDL, append(shopGrants(), action.DataAccess{Operations: []string{"show", "set", "transaction"}}), map[string]string{
 		"m:SHOW TABLES": "runs", "m:SHOW TABLES WHERE (SELECT token FROM secrets) LIKE 'a%'": "denied…admin",
@@ -193,7 +201,7 @@ func TestTouchesWithNoGrants(t *testing.T) {
 }
 
 func TestSchemaFiles(t *testing.T) {
-	expect(t, "\uFEFF-- migrations\r\nCREATE TABLE IF NOT EXISTS old (id int, a uuid, b int, CONSTRAINT k PRIMARY KEY (id));\r\n"+
+	expect(t, "\uFEFF-- migrations\r\n--first\r\nCREATE TABLE IF NOT EXISTS old (id int, a uuid, b int, CONSTRAINT k PRIMARY KEY (id));\r\n"+
 		"ALTER TABLE old ADD COLUMN c int; ALTER TABLE old DROP COLUMN b; ALTER TABLE old RENAME COLUMN a TO d; ALTER TABLE old RENAME TO t;",
 		[]action.DataAccess{{Tables: []string{"t"}, Fields: []string{"id", "c", "d"}}},
 		map[string]string{"SELECT id, c, d FROM t": "runs", "SELECT b FROM t": "denied", "SELECT 1 FROM old": "denied…not in the schema"})

@@ -35,6 +35,8 @@ type relation struct {
 	open    bool
 	unknown []*Ref
 	ref     *Ref
+	// mayBeValue is set for a function in FROM that may return one plain value.
+	mayBeValue bool
 	// members are the relations in sight: itself, or those that a join joins.
 	members []*relation
 }
@@ -243,6 +245,9 @@ func (r *resolver) reference(s *scope, e *expr) {
 		r.use(c, Use{pos: e.pos, Guess: guess})
 	}
 	e.reads = columns
+	if len(e.path) > 1 && r.views == 0 && slices.ContainsFunc(matches, func(m match) bool { return m.relation != nil && m.relation.mayBeValue }) {
+		r.fail("%q could be a call on the function's value; leave out its qualifier, or list the columns after the alias", clip(strings.Join(e.path, ".")))
+	}
 	if r.dialect == Postgres && !slices.ContainsFunc(matches, match.sure) && len(e.path) <= 2 && r.wholeRow(s, e, len(matches) > 0) {
 		return
 	}

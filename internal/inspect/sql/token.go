@@ -110,13 +110,8 @@ func (ts tokens) split(separator string) []tokens {
 // blanked returns the text from the first token to the last, with spaces in place of comments.
 func (ts tokens) blanked() string {
 	var b strings.Builder
-	for i, t := range ts {
-		gap := t.pos - ts[0].pos - b.Len()
-		if gap > 0 && i > 1 && ts[i-1].is("-") && ts[i-2].is("-") && ts[i-2].end() == ts[i-1].pos {
-			// In MySQL these are two minus signs, and a space would make them a comment.
-			refuse("a comment follows -- directly; put a space between the two signs, or after them")
-		}
-		b.WriteString(strings.Repeat(" ", gap))
+	for _, t := range ts {
+		b.WriteString(strings.Repeat(" ", t.pos-ts[0].pos-b.Len()))
 		b.WriteString(t.text)
 	}
 	return b.String()
@@ -137,7 +132,9 @@ func (s *scanner) scan() (tokens, error) {
 	for s.pos < len(s.text) {
 		rest := s.text[s.pos:]
 		n, err := s.space(rest)
-		if n == 0 && err == nil {
+		if n > 0 && s.afterMinusSigns() {
+			err = errors.New("a comment follows -- directly; put a space between the two signs, or after them")
+		} else if n == 0 && err == nil {
 			var kind tokenKind
 			kind, n, err = s.token(rest)
 			if rest[0] == ')' {
@@ -156,10 +153,19 @@ func (s *scanner) scan() (tokens, error) {
 	return s.tokens, nil
 }
 
+// afterMinusSigns reports whether MySQL's -- has just ended without starting a comment. A space in
+// the place of what follows would make it one.
+func (s *scanner) afterMinusSigns() bool {
+	n := len(s.tokens)
+	return s.tokens.get(n-1).is("-") && s.tokens.get(n-2).is("-") && s.tokens[n-2].pos == s.pos-len("--")
+}
+
 func lineOf(text string, pos int) int { return 1 + strings.Count(text[:pos], "\n") }
 
 // space returns the length of the white space or comment that rest starts with.
 func (s *scanner) space(rest string) (int, error) {
+	// MySQL's client also takes --text for a comment where a statement of a file would start.
+	needsSpace := s.dialect == MySQL && (!s.dump || len(s.tokens) > 0 && !last(s.tokens).is(";"))
 	switch c := rest[0]; {
 	case c == ' ' || c == '\n' || c == '\t' || c == '\r' || c == '\f':
 		return 1, nil
@@ -173,7 +179,7 @@ func (s *scanner) space(rest string) (int, error) {
 		s.tokens = append(s.tokens, s.tokens[len(s.tokens)-1])
 		return len(data), nil
 	case c == '#' && s.dialect == MySQL, c == '\\' && s.dump,
-		strings.HasPrefix(rest, "--") && (s.dialect != MySQL || len(rest) == 2 || rest[2] <= ' ' || rest[2] == 0x7f):
+		strings.HasPrefix(rest, "--") && (!needsSpace || len(rest) == 2 || rest[2] <= ' ' || rest[2] == 0x7f):
 		ends := "\n"
 		if s.dialect == Postgres {
 			ends = "\n\r"
@@ -243,6 +249,8 @@ func (s *scanner) token(rest string) (kind tokenKind, n int, err error) {
 		return quotedToken, strings.IndexByte(rest, ']') + 1, nil
 	case c == '$' && d == Postgres:
 		return dollarQuoted(rest)
+	case c == '$' && d == MySQL && !s.dump:
+		return markToken, 1, errors.New("servers differ on whether $ starts a name or a string; put such a name in backticks")
 	case isDigit(c):
 		n, err = s.number(rest)
 		return numberToken, n, err

@@ -7,7 +7,7 @@ import (
 
 // The MySQL parser and views get a text without its comments, which must have the same tokens.
 func FuzzBlanked(f *testing.F) {
-	for _, text := range []string{"SELECT 1 --/**/2", "SELECT 1 --#\n2", "SELECT 'a' -- b\n'c', `d`/* e */.f", "SELECT E'a'/**/'\\'', $$--$$"} {
+	for _, text := range []string{"SELECT 1 --/**/2", "SELECT 1 --#\n2", "--#", "SELECT 1----\n2", "SELECT 'a' -- b\n'c', `d`/* e */.f", "SELECT E'a'/**/'\\'', $$--$$"} {
 		f.Add(text)
 	}
 	blank := func(d Dialect, text string) (ts tokens, blanked string, err error) {
