@@ -30,10 +30,10 @@ func policyCommand() *cobra.Command {
 func trustCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trust [FILE]",
-		Short: "Accept the policy in this folder, and MCP tools that have changed",
+		Short: "Accept the policy in this folder, or MCP tools that have changed",
 		Long: "A policy that is merely found could come from a cloned repository or from an agent, so it is enforced only once\n" +
 			"you accept it. That covers every file that it loads, and ends when any of them changes.\n\n" +
-			"This also accepts each MCP tool that was held back because its description or schema changed.",
+			"If the policy needs no accepting, this accepts each MCP tool that was held back because its description or\nschema changed.",
 		Example: "  lidgate policy trust",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -50,7 +50,12 @@ func trustCommand() *cobra.Command {
 				return err
 			}
 			defer func() { err = errors.Join(err, s.Close()) }()
-			tools, err := acceptTools(cmd, s)
+			// Whoever accepts an edit of their own has not agreed to a server's changes too.
+			settled, err := found.Trusted(cmd.Context(), s)
+			if err != nil {
+				return err
+			}
+			tools, err := reviewTools(cmd, s, settled && len(args) == 0)
 			if err != nil || found.Dir == "" && tools > 0 {
 				return err
 			}
@@ -72,9 +77,14 @@ func trustCommand() *cobra.Command {
 	return cmd
 }
 
-func acceptTools(cmd *cobra.Command, s *store.Store) (int, error) {
+// reviewTools accepts the tools that have changed, or only names them.
+func reviewTools(cmd *cobra.Command, s *store.Store, accept bool) (int, error) {
 	changed, err := s.View(cmd.Context()).ChangedTools()
 	for _, tool := range changed {
+		if !accept {
+			printError(fmt.Errorf("the changed tool %s of %s is still held; `lidgate policy trust` once more accepts it", tool.Name, tool.Source))
+			continue
+		}
 		var accepted bool
 		err = s.Commit(cmd.Context(), func(tx *store.Tx) (err error) {
 			accepted, err = tx.AcceptTool(tool, time.Now())
@@ -94,7 +104,7 @@ func acceptTools(cmd *cobra.Command, s *store.Store) (int, error) {
 func showPolicy(w io.Writer, p *policy.Policy) {
 	for _, name := range slices.Sorted(maps.Keys(p.Bundle.Files)) {
 		fmt.Fprintf(w, "%s:\n", action.Printable(name))
-		if strings.HasSuffix(name, ".sql") || strings.HasSuffix(name, ".pem") {
+		if !slices.Contains(p.Documents, name) {
 			continue
 		}
 		for line := range strings.Lines(string(p.Bundle.Files[name])) {

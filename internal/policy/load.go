@@ -149,7 +149,7 @@ func (l *loader) file(name Text) error {
 	}
 	source := &source{loader: l, pos: Pos{l.display(name.Value), 1, 1}}
 	if source.Preset = !filepath.IsAbs(name.Value); !source.Preset {
-		source.dir = filepath.Dir(name.Value)
+		source.dir, l.Documents = filepath.Dir(name.Value), append(l.Documents, name.Value)
 	}
 	l.open = append(l.open, name.Value)
 	for _, parent := range doc.Extends {

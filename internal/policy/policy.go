@@ -18,6 +18,8 @@ type Policy struct {
 	Bundle  Bundle
 	// Dir is the policy's folder, or "" for a preset.
 	Dir string
+	// Documents are the files of the bundle that hold rules, as opposed to schemas and certificates.
+	Documents []string
 	// HostPrograms are the commands that the policy runs outside the sandbox.
 	HostPrograms [][]string
 

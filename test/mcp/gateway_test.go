@@ -109,6 +109,9 @@ func TestAChangedToolIsHeld(t *testing.T) {
 	p.expect(w.connect("mcp").call("echo", "{}"), refused)
 	p.expect(p.received("one"), "!tools/call")
 	p.expect(w.lidgate("log", "--denied"), "held back")
+	w.write("other.yaml", "otherwise: deny")
+	w.lidgate("policy", "trust", "other.yaml")
+	p.expect(p.call("echo", "{}"), refused)
 	w.lidgate("policy", "trust")
 	p.expect(p.call("echo", "{}"), "ran ")
 }
