@@ -118,7 +118,7 @@ func provenPolicy(cmd *cobra.Command, s *store.Store, args []string) (*policy.Po
 func printApplied(cmd *cobra.Command, applied []versions.Applied, err error) error {
 	for i := 0; i < len(applied) && err == nil; i++ {
 		a := &applied[i]
-		if flagText(cmd, "json") == "true" {
+		if wantsJSON(cmd) {
 			err = printJSON(a)
 			continue
 		}
@@ -149,7 +149,7 @@ func historyCommand() *cobra.Command {
 				all, err := s.View(ctx).PolicyVersions(names[0], 0)
 				table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 				for i := 0; i < len(all) && err == nil; i++ {
-					if v := &all[i]; flagText(cmd, "json") == "true" {
+					if v := &all[i]; wantsJSON(cmd) {
 						err = printJSON(v)
 					} else {
 						fmt.Fprintf(table, "%d\t%.12s\t%s\t%s\t%s\n", v.N, v.Version, v.Time.Local().Format(time.DateTime), action.Printable(v.Author), action.Printable(v.Note))
@@ -194,8 +194,8 @@ func acceptedPolicy(cmd *cobra.Command, s *store.Store) (*policy.Policy, error) 
 	if err != nil {
 		return nil, err
 	}
-	if trusted, err := found.Trusted(cmd.Context(), s); err != nil || !trusted {
-		return nil, cmp.Or(err, fmt.Errorf("%s is new or has changed\n  hint: read it, then accept it with `lidgate policy trust`", found.Bundle.Root))
+	if err := found.RequireTrust(cmd.Context(), s, nil); err != nil {
+		return nil, err
 	}
 	return versions.Current(s.View(cmd.Context()), found.Policy)
 }

@@ -121,3 +121,9 @@ func raiseHeapFloor(size int) (lower func()) {
 	floor := make([]byte, size)
 	return func() { runtime.KeepAlive(floor) }
 }
+
+// addLiveFlags adds the flags that change or try a running door's policy. openOptions reads them.
+func addLiveFlags(cmd *cobra.Command) {
+	cmd.PersistentFlags().Bool("watch", false, "reload the policy when it is saved, unless agents may write there")
+	cmd.PersistentFlags().String("shadow", "", "judge by this candidate `FILE` too, and record where it differs")
+}

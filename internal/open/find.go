@@ -96,6 +96,14 @@ func Find(o Options) (*Found, error) {
 	return found, err
 }
 
+// Locate returns the file that Find would load, even if it is broken, or "".
+func Locate(o Options) (string, error) {
+	if named := cmp.Or(o.Policy, os.Getenv("LIDGATE_POLICY")); named != "" {
+		return filepath.Abs(named)
+	}
+	return search(&o)
+}
+
 // search looks in the workspace and then in each folder above it, so that a subfolder is not a
 // way out from under a project's policy.
 func search(o *Options) (string, error) {
@@ -154,11 +162,12 @@ func Trust(ctx context.Context, s *store.Store, p *policy.Policy) error {
 	})
 }
 
-func (f *Found) requireTrust(ctx context.Context, s *store.Store, o *Options) error {
+// RequireTrust fails unless the user has accepted the policy, or does so when confirm, if set, asks.
+func (f *Found) RequireTrust(ctx context.Context, s *store.Store, confirm func(*Found) bool) error {
 	if trusted, err := f.Trusted(ctx, s); trusted || err != nil {
 		return err
 	}
-	if o.Confirm != nil && o.Confirm(f) {
+	if confirm != nil && confirm(f) {
 		return Trust(ctx, s, f.Policy)
 	}
 	return fmt.Errorf("%s is new or has changed, and a file that is merely found could be anyone's\n  hint: read it, then accept it with `lidgate policy trust`", f.Bundle.Root)

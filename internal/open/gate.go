@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/lidgate/lidgate/internal/action"
 	"github.com/lidgate/lidgate/internal/audit"
@@ -56,37 +54,6 @@ func (o *Options) Address() string {
 	return cmp.Or(o.Server, os.Getenv("LIDGATE_SERVER"))
 }
 
-func (o *Options) storeURL() (string, error) {
-	if url := cmp.Or(o.Store, os.Getenv("LIDGATE_STORE")); url != "" {
-		return url, nil
-	}
-	home, err := Home()
-	return filepath.Join(home, "lidgate.db"), err
-}
-
-// storeFile returns the SQLite file that the user has named, or "".
-func (o *Options) storeFile() string {
-	url := cmp.Or(o.Store, os.Getenv("LIDGATE_STORE"))
-	path := strings.TrimPrefix(strings.TrimPrefix(url, "sqlite://"), "sqlite:")
-	if path == "" || path == store.Memory || path == url && strings.Contains(url, "://") {
-		return ""
-	}
-	file, _ := filepath.Abs(path) // without a working folder, the store does not open either
-	return file
-}
-
-// Store opens the store alone.
-func Store(o Options) (*store.Store, error) {
-	if os.Getenv("LIDGATE_SOCKET") != "" && o.Store == "" {
-		return nil, errors.New("the store is outside the sandbox; run this command there")
-	}
-	url, err := o.storeURL()
-	if err != nil {
-		return nil, err
-	}
-	return store.Open(url)
-}
-
 // fill completes the gate's options with the place and with Lidgate's own files.
 func (o *Options) fill() (err error) {
 	place := &o.Gate.Place
@@ -134,7 +101,7 @@ func Gate(ctx context.Context, o Options) (*Opened, error) {
 		return nil, cmp.Or(badPolicy, err)
 	}
 	if err = badPolicy; err == nil {
-		err = found.requireTrust(ctx, s, &o)
+		err = found.RequireTrust(ctx, s, o.Confirm)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
