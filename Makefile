@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 export LIDGATE_TEST_BINARY := $(CURDIR)/bin/lidgate
 
-.PHONY: build shell install test race lint bench dist
+.PHONY: build shell install test race fuzz lint bench dist
 
 build:
 	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/lidgate ./cmd/lidgate
@@ -29,6 +29,11 @@ test: build $(MODULES)
 
 race: build $(MODULES)
 	CGO_ENABLED=1 go test -race -timeout 60m $(TAGS) . ./internal/...
+
+# Each target in turn, for FUZZTIME. A finding lands in its package's testdata folder.
+fuzz:
+	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),1m) || exit; done
 
 lint:
 	golangci-lint run ./...

@@ -27,6 +27,7 @@ func runHost(b *testing.B) *lidtest.Host {
 func runTimed(b *testing.B, h *lidtest.Host, argv ...string) float64 {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = h.Work, h.Env
+	time.Sleep(10 * time.Millisecond) // the kernel frees the last sandbox after its exit, which would slow this one
 	began := time.Now()
 	if err := cmd.Run(); err != nil {
 		b.Fatal(argv, err)
@@ -55,8 +56,10 @@ func BenchmarkRunStart(b *testing.B) { runStart(b, runHost(b)) }
 // BenchmarkRunStartLargeTree shows what searching 50,000 files in 5,000 folders adds, at start and exit.
 func BenchmarkRunStartLargeTree(b *testing.B) {
 	h := runHost(b)
-	h.Shell(`mkdir -p p{1..50}/d{1..100}; for p in p*/; do touch ${p}d{1..100}/f{1..10}.js; done`).Want(0)
+	h.Shell(`mkdir -p p{1..50}/d{1..100}; for p in p*/; do touch ${p}d{1..100}/f{1..10}.js; done; sleep 2`).Want(0)
+	first := runTimed(b, h, lidtest.Binary(b), "run", "--", "true")
 	runStart(b, h)
+	b.ReportMetric(first, "first-ms")
 }
 
 // BenchmarkRunPythonJob reads and rewrites 1,000 files. The job times itself, so start-up is left out.
