@@ -40,7 +40,7 @@ func TestTheProvidersKeys(t *testing.T) {
 		return err == nil
 	}
 	began := time.Now()
-	if good("forged") || good("forged") || !good("k") {
+	if good("forged") || good("forged too") || !good("k") {
 		t.Fatal("want only the provider's key to be believed")
 	}
 	if n := fetches.Load(); n == 0 || time.Duration(n-1)*keysPace > time.Since(began) {
