@@ -275,7 +275,10 @@ func (h *http1) ask(r *http.Request, small bool) (*http.Response, error) {
 		h.upload = upload
 		go func() {
 			from, to := lowest(h.conn), lowest(server.conn)
-			from.beforeRead = to.flush
+			from.beforeRead = func() error {
+				_ = to.flush() // reading the server finds the failure. The client must stay readable, to be drained.
+				return nil
+			}
 			err := errors.Join(to.setBatching(true), send(), to.setBatching(false))
 			if from.beforeRead = nil; err != nil {
 				_ = closeWrite(socket(server.conn))

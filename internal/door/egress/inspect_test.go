@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/websocket"
 
@@ -132,6 +133,15 @@ func TestAnEarlyAnswerToAnUpload(t *testing.T) {
 	for range 2 {
 		r.expect(413, "too large", "PUT https://api.test/", strings.Repeat("x", 16<<20))
 	}
+	// Many clients read nothing until they have sent it all.
+	conn := r.dialTLS("api.test", "api.test")
+	fmt.Fprintf(conn, "PUT / HTTP/1.1\r\nHost: api.test:%d\r\nContent-Length: %d\r\n\r\n", r.port, 200*16000)
+	for range 200 {
+		time.Sleep(time.Millisecond) // so that the proxy waits for the client, not for the server
+		_, err := conn.Write(make([]byte, 16000))
+		must(t, err)
+	}
+	hear(t, conn, "HTTP/1.1 413")
 }
 
 // duplex echoes each line as it comes, and ends with a trailer.
