@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/lidgate/lidgate/internal/action"
 )
 
@@ -144,13 +142,41 @@ func (e *Endpoint) Loopback() bool {
 
 // Matches reports whether a request is exactly within the endpoint, as a grant needs.
 func (e *Endpoint) Matches(method string, u *action.URL) bool {
-	return e.hasMethod(method) && e.Reaches(u.Host, u.Port) && (e.Path == "" || doublestar.MatchUnvalidated(e.Path, u.Path))
+	return e.hasMethod(method) && e.Reaches(u.Host, u.Port) && (e.Path == "" || matchPath(e.Path, u.Path))
 }
 
 // MayMatch reports whether any server could take a request to be within the endpoint, as a deny needs.
 func (e *Endpoint) MayMatch(method string, u *action.URL) bool {
 	return (e.hasMethod(method) || method == "HEAD" && e.hasMethod("GET")) && e.Reaches(u.Host, u.Port) &&
-		(e.Path == "" || doublestar.MatchUnvalidated(e.Path, u.Path) || doublestar.MatchUnvalidated(e.loose, action.LoosePath(u.Path)))
+		(e.Path == "" || matchPath(e.Path, u.Path) || matchPath(e.loose, action.LoosePath(u.Path)))
+}
+
+// matchPath matches a URL's path by segments, of which ** stands for any number. Unlike a matcher
+// of files, it takes a final slash for an empty segment, and /a*/** to cover /a.
+func matchPath(pattern, rest string) bool {
+	var afterStars, resume string
+	for starred := false; pattern != "" || rest != ""; {
+		want, patternLeft := firstSegment(pattern)
+		have, left := firstSegment(rest)
+		switch {
+		case want == "**":
+			starred, pattern, afterStars, resume = true, patternLeft, patternLeft, rest
+		case pattern != "" && rest != "" && Match(want, have):
+			pattern, rest = patternLeft, left
+		case starred && resume != "": // the latest ** takes one segment more
+			_, resume = firstSegment(resume)
+			pattern, rest = afterStars, resume
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// firstSegment cuts a path that is empty or starts with a slash.
+func firstSegment(urlPath string) (segment, rest string) {
+	segment, _, _ = strings.Cut(strings.TrimPrefix(urlPath, "/"), "/")
+	return segment, urlPath[min(len(segment)+1, len(urlPath)):]
 }
 
 func (e *Endpoint) hasMethod(method string) bool {
@@ -169,5 +195,5 @@ func (e *Endpoint) Covers(other *Endpoint) bool {
 		return true
 	}
 	return other.Path != "" && (!strings.Contains(other.Path, "**") || strings.HasSuffix(e.Path, "/**") && strings.Count(e.Path, "*") == 2) &&
-		doublestar.MatchUnvalidated(e.Path, other.Path)
+		matchPath(e.Path, other.Path)
 }

@@ -158,7 +158,8 @@ func FuzzCommand(f *testing.F) {
 		a, errA := ParseCommand(outer, "/p")
 		b, errB := ParseCommand(inner, "/p")
 		run := Invocation{Argv: strings.Fields(line)}
-		if errors.Join(errA, errB) != nil || len(run.Argv) == 0 || strings.Contains(outer+inner+line, "\x00") {
+		// ContainsAny also finds bytes that are not UTF-8, which no policy file has.
+		if errors.Join(errA, errB) != nil || len(run.Argv) == 0 || strings.ContainsAny(outer+inner+line, "\x00\uFFFD") {
 			return
 		}
 		if program := run.Argv[0]; strings.Contains(program, "/") {
@@ -168,4 +169,27 @@ func FuzzCommand(f *testing.F) {
 		}
 		checkPair(t, Rule{Kind: action.Exec, Command: a}, Rule{Kind: action.Exec, Command: b}, &Part{Kind: action.Exec, Run: run})
 	})
+}
+
+func TestEveryShortPathAgreesWithANaiveMatcher(t *testing.T) {
+	spell := func(segments ...string) []string {
+		all := []string{""}
+		for _, from := range []int{0, 1, 1 + len(segments)} {
+			for _, head := range all[from:] {
+				for _, segment := range segments {
+					all = append(all, head+"/"+segment)
+				}
+			}
+		}
+		return all[1:]
+	}
+	for _, pattern := range spell("a", "*", "**", "a*", "*b", "a**", "") {
+		e, _ := ParseEndpoint("a.test" + pattern)
+		for _, rest := range spell("a", "ab", "") {
+			u, _ := action.ParseURL("a.test" + rest)
+			if got := e.Matches("GET", &u); got != naivelyMatches(e, &u) {
+				t.Errorf("%s matches %s: %v", e.Path, u.Path, got)
+			}
+		}
+	}
 }

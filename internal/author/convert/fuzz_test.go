@@ -65,6 +65,7 @@ func FuzzClaudeCommands(f *testing.F) {
 func FuzzOpenShellRequests(f *testing.F) {
 	f.Add("*.a.test", "/repos/**", "/repos/*/keys", "https://b.a.test/repos/x/y")
 	f.Add("**.a.test", "/a*/b", "/**/c*", "https://c.b.a.test/ax/b")
+	f.Add("a.test", "/a/..//**", "/c", "https://a.test/b")
 	f.Fuzz(func(t *testing.T, host, allow, deny, raw string) {
 		u, err := action.ParseURL(raw)
 		// The request is one that both read alike.

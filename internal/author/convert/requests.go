@@ -52,7 +52,9 @@ func (m *importer) allowRequests(g *grant) {
 	}
 	for _, r := range rules {
 		query, known := queryCondition(r.Query, false)
-		if !known || len(r.Rest) > 0 || r.Method == "" || !strings.HasPrefix(r.Path, "/") && r.Path != "**" || strings.ContainsAny(r.Path, " ?[]{}\\$#") {
+		// A path that is not canonical matches no request there, and here it would.
+		canonical, _ := action.CanonicalPath(r.Path)
+		if !known || len(r.Rest) > 0 || r.Method == "" || (r.Path != canonical || r.Path == "") && r.Path != "**" || strings.ContainsAny(r.Path, " ?[]{}\\$#") {
 			m.leaveOut(fmt.Sprintf("%s %s of %s", r.Method, r.Path, g), "an endpoint cannot say that")
 			continue
 		}
