@@ -2,9 +2,7 @@ package run
 
 import (
 	"errors"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -13,73 +11,6 @@ import (
 	"github.com/lidgate/lidgate/internal/policy/paths"
 	"github.com/lidgate/lidgate/internal/sandbox"
 )
-
-// programs knows the programs that the agent cannot change, by the names that PATH gives them.
-type programs struct {
-	rules *layout
-	// index maps a program's real path to its names.
-	index func() map[string][]string
-}
-
-func newPrograms(l *layout, search string) *programs {
-	p := &programs{rules: l}
-	p.index = sync.OnceValue(func() map[string][]string { return p.list(search) })
-	return p
-}
-
-// fixed reports whether a path inside shows a file of the host's that the agent cannot write.
-func (p *programs) fixed(file string) bool {
-	rights := p.rules.lookup(file)
-	if rights.Write && rights.By.Rule == monitoring {
-		return !p.rules.policy.lookup(file).Write
-	}
-	return rights.Read && !rights.Write && !guarded(rights)
-}
-
-func (p *programs) list(search string) map[string][]string {
-	index := map[string][]string{ownFolder + "/bin/lidgate": {"lidgate"}}
-	if self, err := os.Executable(); err == nil {
-		index[self] = []string{"lidgate"}
-	}
-	seen := map[string]bool{}
-	for _, dir := range append(filepath.SplitList(search), "/usr/bin", "/bin") {
-		if !path.IsAbs(dir) {
-			continue
-		}
-		reached, links := paths.Follow(dir)
-		if seen[reached] || !p.fixed(reached) || p.rules.policy.changeable(links) {
-			continue
-		}
-		seen[reached] = true
-		entries, _ := os.ReadDir(reached) // a folder that cannot be read names nothing
-		for _, entry := range entries {
-			file := reached + "/" + entry.Name()
-			if entry.Type()&os.ModeSymlink != 0 {
-				if file, links = paths.Follow(file); p.rules.policy.changeable(links[min(1, len(links)):]) {
-					continue
-				}
-			}
-			if !slices.Contains(index[file], entry.Name()) {
-				index[file] = append(index[file], entry.Name())
-			}
-		}
-	}
-	return index
-}
-
-// maxNames is the most names that one tool has. A program with more, such as busybox, is many tools.
-const maxNames = 8
-
-func (p *programs) names(program string, argv []string) []string {
-	names := p.index()[program]
-	if !slices.Contains(names, "lidgate") && !p.fixed(program) {
-		return nil
-	}
-	if len(names) > maxNames && len(argv) > 0 && slices.Contains(names, path.Base(argv[0])) {
-		return []string{path.Base(argv[0])}
-	}
-	return names
-}
 
 // command is what is known of a program that was allowed. It is a sandbox.Process's Value.
 type command struct {
@@ -206,7 +137,7 @@ func (p *programs) serves(process *sandbox.Process, parent *command) bool {
 			return true
 		}
 	}
-	return len(p.index()[process.Program]) == 0 && lead.owns(process.Program)
+	return len(p.onPath(process.Program)) == 0 && lead.owns(process.Program)
 }
 
 // callsOnPath lists the helpers that are programs in their own right.

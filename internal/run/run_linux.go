@@ -177,7 +177,7 @@ func (s *supervisor) prepare() (spec sandbox.Spec, err error) {
 	s.programs = newPrograms(s.layout, os.Getenv("PATH"))
 	if s.plan.TraceCommands {
 		spec.Exec = s.judgeCommand
-		go s.programs.index()
+		go s.programs.prepare()
 	}
 	if s.Monitor || s.Explain || s.layout.has(action.Watched) {
 		spec.Open, spec.Looks = (&opens{supervisor: s}).note, s.Explain || s.Monitor

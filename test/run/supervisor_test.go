@@ -149,6 +149,17 @@ execution:
 	h.Inside(`git -c alias.x='!id' x || true`).Want(0, "no rule allows").Without("uid=")
 }
 
+func TestAProgramKeepsItsNamesWhenTheHostUpgradesIt(t *testing.T) {
+	h := host(t)
+	h.Shell(`mkdir $TOP/bin; cd $TOP/bin; cp /bin/echo say-2.1; cp /bin/echo other; ln -s say-2.1 say`).Want(0)
+	h.Env = append(h.Env, "PATH="+h.Dir+"/bin:/usr/bin:/bin")
+	h.Policy("extends: [coding]\nexecution: {denied_commands: [say]}")
+	running := h.StartInside(`other ready; read || true; other allowed; say-2.1 spoken`)
+	running.Await("ready")
+	h.Shell(`cd $TOP/bin; cp /bin/echo new; mv new say-2.1`).Want(0)
+	running.Wait().Want(126, "allowed", "is denied (policy.yaml:2)")
+}
+
 func TestAShimServesItsProgramAndNoMore(t *testing.T) {
 	h := host(t, "python3")
 	h.Policy("extends: [toolchains]\nfilesystem: {read_write: [.]}\nexecution: {allowed_commands: [python3]}")
