@@ -22,9 +22,11 @@ type gauge struct {
 var (
 	memory      = gauge{"KiB of memory", 8 << 10}
 	descriptors = gauge{"descriptors", 4}
-	threads     = gauge{"threads", 6}
-	children    = gauge{"children", 2}
-	goroutines  = gauge{"goroutines", 6}
+	// The store opens up to four connections, of three files each, and the last may be needed only late.
+	storeFiles = gauge{"descriptors of the store", 9}
+	threads    = gauge{"threads", 6}
+	children   = gauge{"children", 2}
+	goroutines = gauge{"goroutines", 6}
 )
 
 type sample map[gauge]int
@@ -56,7 +58,14 @@ func measure(t *testing.T, pid int) sample {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := sample{memory: numberAfter(t, status, "RssAnon:"), threads: numberAfter(t, status, "Threads:"), descriptors: len(open), children: 0}
+	s := sample{memory: numberAfter(t, status, "RssAnon:"), threads: numberAfter(t, status, "Threads:"), storeFiles: 0, children: 0}
+	for _, fd := range open {
+		if file, _ := os.Readlink(dir + "/fd/" + fd.Name()); strings.Contains(filepath.Base(file), ".db") {
+			s[storeFiles]++
+		} else {
+			s[descriptors]++
+		}
+	}
 	for _, other := range eachProcess("status") {
 		if numberAfter(t, other, "PPid:") == pid {
 			s[children]++
@@ -104,7 +113,7 @@ type trend struct {
 }
 
 func trends(samples []sample) (all []trend) {
-	for _, g := range []gauge{memory, descriptors, threads, children, goroutines} {
+	for _, g := range []gauge{memory, descriptors, storeFiles, threads, children, goroutines} {
 		if _, measured := samples[0][g]; !measured {
 			continue
 		}
