@@ -10,7 +10,7 @@ import (
 )
 
 // pipe is a file in non-blocking mode. Its system calls are not announced to the runtime, which
-// would wake a thread to watch over each: that costs a small call a tenth of its time.
+// would wake a thread to watch over each, at a cost that a small call feels.
 type pipe struct{ raw syscall.RawConn }
 
 func newPipe(f *os.File) io.ReadWriter {
@@ -44,8 +44,12 @@ func (p pipe) Read(data []byte) (int, error) {
 }
 
 func (p pipe) Write(data []byte) (written int, err error) {
-	for n := 0; written < len(data) && err == nil; written += n {
-		n, err = transfer(p.raw.Write, unix.SYS_WRITE, data[written:])
+	for written < len(data) {
+		n, err := transfer(p.raw.Write, unix.SYS_WRITE, data[written:])
+		if err != nil {
+			return written, err
+		}
+		written += n
 	}
-	return written, err
+	return written, nil
 }
