@@ -133,7 +133,12 @@ func TestAnEarlyAnswerToAnUpload(t *testing.T) {
 	for range 2 {
 		r.expect(413, "too large", "PUT https://api.test/", strings.Repeat("x", 16<<20))
 	}
-	// Many clients read nothing until they have sent it all.
+	// Many clients read nothing until they have sent it all, and some servers hang up at once.
+	r = newRig(t, lidtest.Listen(t, func(conn *net.TCPConn) {
+		secured := tls.Server(conn, lidtest.SiteTLS("http/1.1"))
+		_, _ = http.ReadRequest(bufio.NewReader(secured))
+		_, _ = io.WriteString(secured, "HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+	}), anyPath)
 	conn := r.dialTLS("api.test", "api.test")
 	fmt.Fprintf(conn, "PUT / HTTP/1.1\r\nHost: api.test:%d\r\nContent-Length: %d\r\n\r\n", r.port, 200*16000)
 	for range 200 {
