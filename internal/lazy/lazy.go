@@ -3,6 +3,9 @@
 package lazy
 
 // CEL and SQL run what package postpone has kept from running. Without it they do nothing.
-var CEL, SQL = ready, ready
+var (
+	CEL = ready
+	SQL = ready
+)
 
 func ready() {}

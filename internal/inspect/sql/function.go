@@ -94,7 +94,7 @@ func gathers(name string) bool { return name == "count" || strings.HasSuffix(nam
 // unnest has for an array of rows.
 func mayReturnRow(d Dialect, name string) bool {
 	scalar := strings.HasPrefix(name, "generate_") || strings.HasPrefix(name, "regexp_") || name == "string_to_table" || strings.HasSuffix(name, "_object_keys")
-	return functionColumns(d, name) == nil && !(scalar && harmless(d, name))
+	return functionColumns(d, name) == nil && (!scalar || !harmless(d, name))
 }
 
 // functionColumns returns the columns of a function in FROM, or nil if it has one, named after it.
