@@ -105,7 +105,7 @@ func (c caller) fetch(times []time.Duration) {
 		for err == nil {
 			_, err = body.Read(c.buffer)
 		}
-		if _ = body.Close(); err != io.EOF { //nolint:errorlint // a reader's end is never wrapped
+		if _ = body.Close(); err != io.EOF {
 			log.Fatal(err)
 		}
 		if *post == "" {
