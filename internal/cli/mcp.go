@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -79,6 +80,7 @@ func (o *mcpOptions) run(cmd *cobra.Command, args []string) (err error) {
 	if o.listen != "" {
 		return o.serveHTTP(ctx, gate)
 	}
+	runtime.GOMAXPROCS(1) // one client gains less from a second core than it loses by waking it at each hand-over
 	in, out, restore := mcp.Stdio()
 	defer restore()
 	return o.gateway.Serve(ctx, who, in, out)
