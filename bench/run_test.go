@@ -42,13 +42,17 @@ func runMedian(values []float64) float64 {
 
 func runStart(b *testing.B, h *lidtest.Host) {
 	bwrap := lidtest.Need(b, "bwrap")
-	var ours, theirs []float64
+	var ours, theirs, furnished []float64
 	for b.Loop() {
 		ours = append(ours, runTimed(b, h, lidtest.Binary(b), "run", "--", "true"))
 		theirs = append(theirs, runTimed(b, h, bwrap, "--unshare-all", "--ro-bind", "/", "/", "true"))
+		// The least that an agent could work in.
+		furnished = append(furnished, runTimed(b, h, bwrap, "--unshare-all", "--ro-bind", "/", "/",
+			"--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", h.Work, h.Work, "true"))
 	}
 	b.ReportMetric(runMedian(ours), "ms")
 	b.ReportMetric(runMedian(ours)/runMedian(theirs), "x-bwrap")
+	b.ReportMetric(runMedian(ours)/runMedian(furnished), "x-bwrap-with-dev-and-proc")
 }
 
 func BenchmarkRunStart(b *testing.B) { runStart(b, runHost(b)) }
