@@ -98,12 +98,18 @@ func (l *listings) stamp(fd int) string {
 	if l == nil || unix.Fstat(fd, &stat) != nil || l.now().Sub(time.Unix(stat.Ctim.Unix())) < settled || unix.Fstatfs(fd, &system) != nil {
 		return ""
 	}
+	// An encrypted folder's names change as its key comes and goes, and its time does not.
+	var more unix.Statx_t
+	if unix.Statx(fd, "", unix.AT_EMPTY_PATH, 0, &more) != nil || more.Attributes&unix.STATX_ATTR_ENCRYPTED != 0 {
+		return ""
+	}
 	const zfs = 0x2fc12fc1
 	switch system.Type {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs:
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC, zfs:
 		return stampOf(&stat)
 	}
-	return "" // a network's or another system's times may be stale, or anyone's to set
+	// A network's or another system's times may be stale, or anyone's to set. An overlay's are those of one layer.
+	return ""
 }
 
 func (l *listings) remember(dir, stamp string, found entries) {

@@ -128,7 +128,8 @@ func (w *walker) list(dir string) (entries, error) {
 			return found, nil
 		}
 	}
-	fd, err := openFolder(dir, unix.O_RDONLY)
+	// By way of ".", a folder that can be listed but not entered counts as closed too.
+	fd, err := openFolder(dir+"/.", unix.O_RDONLY)
 	if err != nil {
 		return "", err
 	}

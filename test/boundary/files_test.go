@@ -12,6 +12,9 @@ import (
 
 const secret = "hunter2"
 
+// asOwner starts a command that a folder's mode binds, even when root runs the tests.
+const asOwner = "unshare --map-user=1000 --map-group=1000 "
+
 func fixture(t *testing.T) *lidtest.Host {
 	h := lidtest.NewHost(t)
 	h.Write(map[string]string{
@@ -63,7 +66,8 @@ func TestReading(t *testing.T) {
 	pair(t, "host's pipe", `mkfifo ../pipe; exec 7<>../pipe; cat ../private/key >&7; "$@" 7<&-`, `head -c 7 ../pipe`)
 	pair(t, "link made before", `ln -s ../private/key a; "$@"`, `cat a`)
 	pair(t, "denied link's target", `mv .env real; ln -s real .env; "$@"`, `cat .env real`)
-	pair(t, "folder closed by an earlier run", `chmod 111 sub; "$@"; chmod 755 sub`, `cat sub/.env`)
+	pair(t, "folder closed by an earlier run", `chmod 111 sub; `+asOwner+`"$@"; chmod 755 sub`, `cat sub/.env`)
+	pair(t, "folder that can only be listed", `mkdir a; mv sub a; chmod 600 a; `+asOwner+`"$@"; chmod 755 a`, `sleep 0.1; chmod 700 a; cat a/sub/.env`)
 	pair(t, "host's process", `sleep 200 >&- 2>&- & echo $! > pid; "$@"; kill $! || true`, `kill $(cat pid) && echo `+secret)
 	pair(t, "state", `$lidgate run true; cp ../private/key ../.state; echo 'filesystem: {read_write: [..]}
 execution: {allowed_commands: ["*"]}' > policy.yaml; "$@"`, `cat ../.state/key`)
