@@ -102,6 +102,43 @@ func (g *refusing) Decide(_ context.Context, _ action.Identity, a action.Action)
 	return action.Verdict{Verdict: action.Deny}, nil
 }
 
+func (g *refusing) Finish(_ context.Context, _ action.Identity, r action.Result) (action.Verdict, error) {
+	if g.calls++; r.ID == "allowed" {
+		return action.Verdict{Verdict: action.Allow}, nil
+	}
+	return action.Verdict{Verdict: action.Deny}, nil
+}
+
+func TestAFewLargeRefusalsLockNobodyOut(t *testing.T) {
+	g, who := &rationed{Gate: &refusing{}, clear: map[string]time.Time{}}, agentIn("a").Identity
+	large := action.Action{Tool: "erase", Args: make([]byte, action.MaxMessage)}
+	for range 10 {
+		must(g.Decide(t.Context(), who, large))
+	}
+	if v := must(g.Decide(t.Context(), who, action.Action{Tool: "look"})); !v.Runs() {
+		t.Error(v.Reason)
+	}
+}
+
+func TestResultsAreTakenAfterActionsHaveStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner := &refusing{}
+		g, who := &rationed{Gate: inner, clear: map[string]time.Time{}}, agentIn("a").Identity
+		g.charge("a", refusalBurst+refusalSize)
+		decided, finished := must(g.Decide(t.Context(), who, action.Action{Tool: "look"})), must(g.Finish(t.Context(), who, action.Result{ID: "allowed"}))
+		if decided.Runs() || !finished.Runs() {
+			t.Errorf("an action got %q, and the result of an earlier one %q", decided.Verdict, finished.Verdict)
+		}
+		const burst = refusalBurst / refusalSize
+		for range burst + 100 {
+			must(g.Finish(t.Context(), who, action.Result{ID: "unknown"}))
+		}
+		if inner.calls != 1+burst {
+			t.Errorf("%d results reached the gate, want %d", inner.calls, 1+burst)
+		}
+	})
+}
+
 func TestRefusalsAreRationed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		inner := &refusing{}

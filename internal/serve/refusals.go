@@ -15,6 +15,8 @@ const (
 	refusalRate  = 64 << 10
 	// refusalSize is about what the record of the smallest takes, with its indexes.
 	refusalSize = 1 << 10
+	// mostKept is about the most of its action that a refusal stores, which is when evidence could unlock it.
+	mostKept = 1 << 20
 )
 
 // rationed is a gate that stops listening to a session that has been refused too much. The policy's
@@ -36,24 +38,25 @@ func (g *rationed) Decide(ctx context.Context, who action.Identity, a action.Act
 	if a.Body != nil {
 		size += len(a.Body.Data)
 	}
-	return g.ration(&who, size, func() (action.Verdict, error) { return g.Gate.Decide(ctx, who, a) })
+	return g.ration(&who, refusalBurst, min(size, mostKept), func() (action.Verdict, error) { return g.Gate.Decide(ctx, who, a) })
 }
 
+// Finish goes on well after Decide has stopped: what was allowed has run, and its cost and labels must count.
 func (g *rationed) Finish(ctx context.Context, who action.Identity, r action.Result) (action.Verdict, error) {
-	return g.ration(&who, 0, func() (action.Verdict, error) { return g.Gate.Finish(ctx, who, r) })
+	return g.ration(&who, 2*refusalBurst, 0, func() (action.Verdict, error) { return g.Gate.Finish(ctx, who, r) })
 }
 
 func (g *rationed) Submit(ctx context.Context, who action.Identity, id string, evidence map[string]string) (action.Verdict, error) {
-	return g.ration(&who, 0, func() (action.Verdict, error) { return g.Gate.Submit(ctx, who, id, evidence) })
+	return g.ration(&who, refusalBurst, 0, func() (action.Verdict, error) { return g.Gate.Submit(ctx, who, id, evidence) })
 }
 
-func (g *rationed) ration(who *action.Identity, size int, call func() (action.Verdict, error)) (action.Verdict, error) {
+func (g *rationed) ration(who *action.Identity, burst, size int, call func() (action.Verdict, error)) (action.Verdict, error) {
 	session := holderOf(who)
 	g.mu.RLock()
 	clearAt, owes := g.clear[session]
 	g.mu.RUnlock()
 	if owes {
-		if wait := time.Until(clearAt) - refusalBurst/refusalRate*time.Second; wait > 0 {
+		if wait := time.Until(clearAt) - time.Duration(burst/refusalRate)*time.Second; wait > 0 {
 			return action.Verdict{
 				Verdict: action.Deny, RetryAfter: int(wait/time.Second) + 1,
 				Reason: "too much has been refused in this session, so for a while nothing is judged or recorded",

@@ -221,11 +221,11 @@ func TestRefusalsCannotFillTheStore(t *testing.T) {
 	token := s.token()
 	// 256 MiB of them are recorded, and 64 KiB more with each second.
 	for n := 0; ; n++ {
-		got := s.post(token, s.URL+"/v1/decide", padded(`{"shell":"`, "a", 16*mib, `"}`))
-		if strings.Contains(got, "too much has been refused") && n >= 16 {
+		got := s.post(token, s.URL+"/v1/decide", padded(`{"http":"GET http://example.test/`, "a", mib, `"}`))
+		if strings.Contains(got, "too much has been refused") && n >= 255 {
 			break
 		}
-		if !strings.Contains(got, "longer than 4 MiB") || n > 18 {
+		if !strings.Contains(got, "64 KiB") || n > 280 {
 			t.Fatalf("refusal %d: %.300s", n+1, got)
 		}
 	}
