@@ -92,7 +92,11 @@ func (g *guard) finish() error {
 
 // sweep searches everything.
 func (g *guard) sweep() error {
-	maps.DeleteFunc(g.Known, func(file string, _ bool) bool { return !exists(file) })
+	// A file in a folder that the agent has closed is still the user's own.
+	maps.DeleteFunc(g.Known, func(file string, _ bool) bool {
+		_, err := os.Lstat(file)
+		return err != nil && !errors.Is(err, unix.EACCES)
+	})
 	for _, file := range g.Absent {
 		if _, links := paths.Follow(path.Dir(file)); !exists(file) {
 			continue

@@ -36,6 +36,8 @@ type layout struct {
 	// listings is what is known of the roots' folders. It is kept in the folder named by state.
 	listings *listings
 	state    string
+	// reopened says that a search has unlocked a folder, in which a named path may have been missed.
+	reopened bool
 }
 
 // planLayout works out the host's part of the file tree.
@@ -64,7 +66,8 @@ func (s *supervisor) planLayout() (*layout, error) {
 	return l, l.extend(<-toolchains)
 }
 
-// extend adds rules that name their paths outright, and surveys again if a restriction reaches into them.
+// extend adds rules that name their paths outright, and surveys again if a restriction reaches into them
+// or a folder was reopened.
 func (l *layout) extend(more []action.FileRule) error {
 	var restricted []string
 	for _, r := range l.all() {
@@ -74,7 +77,7 @@ func (l *layout) extend(more []action.FileRule) error {
 		}
 	}
 	l.rules = l.with(more...)
-	again := false
+	again := l.reopened
 	for _, r := range more {
 		file, _ := paths.Split(r.Path)
 		l.addNamed(file, r.Access)
@@ -220,6 +223,7 @@ func (l *layout) searchRoots(searched *rules, restrictions []action.FileRule) (r
 func (l *layout) search(wanted *names, known *listings, depth int, roots ...string) error {
 	w := walker{names: wanted, listings: known, found: l.found, closed: func(dir string) bool {
 		if l.lookup(dir).Write && unlock(dir, 0o500) {
+			l.reopened = true
 			return true
 		}
 		if unix.Access(dir, unix.X_OK) == nil {

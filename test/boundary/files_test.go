@@ -103,3 +103,11 @@ func TestWhatIsGrantedWorks(t *testing.T) {
 	h := fixture(t)
 	h.Inside(`cat docs/page; echo more >> logs/old; touch logs/new data/new; mv plain sub/moved; rm sub/moved; sh data/tool`).Want(0, "kept", secret)
 }
+
+func TestAClosedFolderKeepsItsReadOnlyPart(t *testing.T) {
+	h := fixture(t)
+	h.Policy("extends: [coding]\nfilesystem: {read_only: [a/docs]}")
+	h.Shell(`mkdir a; mv docs a; chmod 0 a
+		`+asOwner+`$lidgate run -- sh -c 'chmod 700 a; echo x > a/docs/page; echo written > a/new'
+		cat a/docs/page a/new`).Want(0, "kept", "written")
+}

@@ -79,3 +79,10 @@ func TestWhatTheHostSavesIsHiddenAgain(t *testing.T) {
 	running.Wait().Want(0, "visible").Without(secret)
 	h.Shell(`cat sub/.env.local`).Want(0, secret)
 }
+
+func TestClosingAFolderQuarantinesOnlyWhatIsNew(t *testing.T) {
+	h := fixture(t)
+	h.Shell(`mkdir -p a/b; echo mine > a/.mcp.json
+		`+asOwner+`$lidgate run -- sh -c 'echo planted > a/b/.mcp.json; chmod 600 a'
+		chmod 700 a; cat a/.mcp.json; test ! -e a/b/.mcp.json`).Want(0, "mine")
+}
