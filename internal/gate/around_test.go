@@ -147,6 +147,23 @@ rules: [{tools: [{name: remove, action: allow}]}]`)
 		deny {'tool':'remove','args':{'path':'keys'}} # a.pem`)
 }
 
+func TestAFolderTooLargeToSearchIsNotAllowed(t *testing.T) {
+	defer func(was int) { maxSearched = was }(maxSearched)
+	maxSearched = 3
+	r := newRig(t, `
+filesystem: {read_write: [.], denied: ["**/*.pem"]}
+execution: {allowed_commands: [grep]}`, unattended)
+	lidtest.WriteFiles(t, r.dir, map[string]string{"big/a": "", "big/b": "", "big/c": "", "big/d/key.pem": "", "one/a": "", "one/b": "", "two/a": "", "two/b": ""})
+	r.script(`
+		allow {'shell':'grep -r x one one'}
+		deny {'shell':'grep -r x big'} # too many to search
+		deny {'shell':'grep -r x one two'} # too many to search`)
+	r.who.Mode = "default"
+	r.script(`
+		allow {'shell':'grep -r x one'}
+		ask {'shell':'grep -r x big'} # too many to search`)
+}
+
 func TestPathsAndGlobsAreBounded(t *testing.T) {
 	r := newRig(t, "filesystem: {read_write: [.]}\nexecution: {allowed_commands: [cat]}")
 	for _, name := range strings.Split("abcdefghij", "") {

@@ -78,6 +78,8 @@ type seat struct {
 	*policy.View
 	who *action.Identity
 	age time.Duration // of its session
+	// searched counts the entries of folders that were held to its file rules.
+	searched int
 	// matched holds the rules that matched the tool call or request itself.
 	matched []*policy.Rule
 }

@@ -23,6 +23,9 @@ const (
 	maxPath    = 4096    // bytes, as for the kernel
 )
 
+// maxSearched bounds the entries of folders that one action has searched for each seat. Tests lower it.
+var maxSearched = 200_000
+
 // touch is one file that an action names.
 type touch struct {
 	op   action.Kind
@@ -248,15 +251,22 @@ func (d *decision) judgeTree(s *seat, table *paths.Table, t *touch) error {
 		d.searched = map[treeSearch]bool{}
 	}
 	d.searched[search] = true
-	path, rule := table.Withheld(search.folder, only, search.changed)
-	if rule == nil {
+	left := maxSearched - s.searched
+	path, rule, err := table.Withheld(search.folder, only, search.changed, &left)
+	s.searched = maxSearched - left
+	f := finding{seat: s, cause: byMode}
+	switch {
+	case err != nil:
+		f.reason = fmt.Sprintf("this reaches more than %d entries, too many to search for a file that is withheld; name narrower paths", maxSearched)
+	case rule != nil:
+		f.at, f.reason = rule.Rule, fmt.Sprintf("this also reaches %s, which is %s; name narrower paths", path, rule.Access)
+	default:
 		return nil
 	}
-	reason := fmt.Sprintf("this also reaches %s, which is %s; name narrower paths", path, rule.Access)
 	if d.who.Mode == "" {
-		return refuse(rule.Rule, "%s", reason)
+		return refuse(f.at, "%s", f.reason)
 	}
-	d.asks = append(d.asks, finding{seat: s, reason: reason, at: rule.Rule, cause: byMode})
+	d.asks = append(d.asks, f)
 	return nil
 }
 
