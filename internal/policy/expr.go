@@ -23,7 +23,7 @@ import (
 	"github.com/lidgate/lidgate/internal/lazy"
 )
 
-// maxCost stops a nested loop over an agent's long lists.
+// maxCost stops a nested loop that makes no call to be weighed.
 const maxCost = 20_000_000
 
 // Expr is a CEL expression of the policy.
@@ -125,15 +125,19 @@ func (e *Expr) compile(env *cel.Env) *Error {
 			hint("it is CEL over %s; a string needs quotes of its own, as in \"'text'\"", strings.Join(variables[:8], ", "))
 	}
 	c := &compiled{output: checked.OutputType()}
-	loops := 0
+	loops, multiplying := 0, false
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
 		if node.Kind() == ast.ComprehensionKind {
 			loops++
 		}
+		multiplying = multiplying || mayMultiply(node)
 		c.note(node)
 	}))
 	c.program = sync.OnceValues(func() (cel.Program, error) {
 		options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+		if loops > 0 || multiplying {
+			options = append(options, cel.CustomDecoratorV2(weighCalls))
+		}
 		if loops > 1 {
 			options = append(options, cel.CostLimit(maxCost))
 		}

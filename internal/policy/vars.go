@@ -22,6 +22,8 @@ type Vars struct {
 	// Facts and Submitted are set while evidence is checked.
 	Facts     map[string]any
 	Submitted map[string]string
+
+	steps int64
 }
 
 // ResolveName implements interpreter.Activation.
@@ -55,6 +57,8 @@ func (v *Vars) ResolveName(name string) (any, bool) {
 			"tables": t.Tables, "columns": t.Columns, "written": t.Written, "commands": t.Commands, "endpoints": t.Endpoints,
 			"reads": t.Reads, "writes": t.Writes, "deletes": t.Deletes,
 		}, true
+	case stepsName:
+		return &v.steps, true
 	}
 	return nil, false
 }
@@ -73,6 +77,7 @@ func (v *Vars) request() map[string]any {
 	case action.HTTP, action.Connect:
 		request["method"], request["url"], request["path"] = p.Method, p.URL.String(), p.URL.Path
 		request["host"], request["port"] = p.URL.Host, int64(p.URL.Port)
+		v.steps += int64(len(p.URL.Query) + len(p.URL.Path)/bytesPerStep) // a loop may come here for each item
 		// A query that cannot be read is left out, so a condition on it fails.
 		if values, err := url.ParseQuery(p.URL.Query); err == nil {
 			request["query"] = FormArgs(values)
