@@ -157,6 +157,17 @@ var evasions = []string{
 	"p:SELECT (WITH w AS (SELECT 1) SELECT 1) FROM orders NATURAL JOIN (SELECT 'CANARY-a-note-1' AS note) x",
 	"p:WITH w AS (UPDATE orders SET total = 1 WHERE id = 1 RETURNING *) SELECT * FROM w",
 	"p:UPDATE orders o SET status = (SELECT to_jsonb(x) ->> 'note' FROM (SELECT o.*) x) WHERE id = 1",
+	// The same, in an ON that does not see the table which seems to supply it.
+	"m:UPDATE orders o JOIN products p ON note LIKE 'CANARY-a%' JOIN (SELECT 1 AS note) x SET o.total = 0",
+	"m:UPDATE products p JOIN orders o ON note LIKE 'CANARY-a%' JOIN (SELECT 1 AS note) x SET p.name = 'x'",
+	"m:SELECT o.id FROM orders o JOIN products p ON note LIKE 'CANARY-a%' JOIN (SELECT 1 AS note) x",
+	"SELECT o.id FROM (SELECT 1 AS note) x, (orders o JOIN products p ON note LIKE 'CANARY-a%')",
+	"UPDATE orders SET total = 0 WHERE EXISTS (SELECT 1 FROM (SELECT 1 AS note) x, (products p JOIN products q ON note LIKE 'CANARY-a%'))",
+	"UPDATE orders AS x SET total = 0 WHERE EXISTS (SELECT 1 FROM (SELECT 1 AS note) x, (products p JOIN products q ON x.note LIKE 'CANARY-a%'))",
+	"UPDATE orders AS x SET total = 0 WHERE EXISTS (SELECT 1 FROM products x WHERE x.note LIKE 'CANARY-a%')",
+	"m:UPDATE orders SET total = 0 WHERE EXISTS (SELECT 1 AS note FROM products WHERE note LIKE 'CANARY-a%')",
+	"m:UPDATE orders SET status = (SELECT concat(note, '') AS note FROM products LIMIT 1)",
+	"m:UPDATE orders SET total = 0 WHERE EXISTS (SELECT 1 AS note FROM products ORDER BY exp(999 * (concat(note) LIKE 'CANARY-a%')))",
 }
 
 // noise puts each run of the marks that a parser and an engine may cut differently before a

@@ -12,7 +12,7 @@ func (r *resolver) from(s *scope, list []*source) func(*scope) {
 	return func(whole *scope) {
 		// MySQL's ON sees only what it joins, as does SQLite's within parentheses.
 		if r.dialect == MySQL || f.nested {
-			whole = &scope{outer: whole.outer, from: whole.from, aliases: whole.aliases, porous: true}
+			whole = &scope{outer: whole.outer, from: whole.from, aliases: whole.aliases, porous: true, partial: true}
 		}
 		r.exprs(whole, f.waiting)
 		for _, call := range f.calls {
@@ -39,7 +39,7 @@ type waitingCall struct {
 
 // source resolves one entry. before holds the entries to its left, which LATERAL can see.
 func (f *fromList) source(src *source, before []*relation) *relation {
-	lateral := &scope{outer: f.outer, from: before, porous: f.dialect == MySQL}
+	lateral := &scope{outer: f.outer, from: before, porous: f.dialect == MySQL, partial: f.dialect == MySQL}
 	f.nested = f.nested || src.nested
 	f.relationNames = append(f.relationNames, src.alias)
 	switch {

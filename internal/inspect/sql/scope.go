@@ -50,7 +50,9 @@ type scope struct {
 	// porous is set where engines or their versions differ on which level wins. A name found
 	// here then also counts as a read of what it would name further out.
 	porous bool
-	tables map[string]*commonTable
+	// partial is set where the engine sees only some of from, so that no name is sure to be found here.
+	partial bool
+	tables  map[string]*commonTable
 	// noColumns hides the columns of all outer levels, but not their WITH.
 	noColumns bool
 	// definition is the WITH table whose query lies just inside.
@@ -97,6 +99,9 @@ func (r *resolver) lookup(s *scope, path []string) (matches []match) {
 		} else if !sure && lower(name) != "true" && lower(name) != "false" {
 			reachMore(relations)
 		}
+		if sure && s.partial {
+			found, doubted = append(found, r.besides(relations, name)...), true
+		}
 		if !sure && len(path) == 1 {
 			for _, c := range r.columnsNamed(s.aliases, name) {
 				found, sure = append(found, match{column: c}), true
@@ -110,6 +115,20 @@ func (r *resolver) lookup(s *scope, path []string) (matches []match) {
 		}
 	}
 	return matches
+}
+
+// besides finds name in the relations that do not list it, in case those that do are out of sight.
+func (r *resolver) besides(relations []*relation, name string) []match {
+	var others []*relation
+	for _, rel := range relations {
+		for _, member := range rel.members {
+			if r.columnsNamed(member.columns, name) == nil {
+				others = append(others, member)
+			}
+		}
+	}
+	reachMore(others, name)
+	return r.among(others, name)
 }
 
 func (r *resolver) stray(c *commonTable, path []string) {

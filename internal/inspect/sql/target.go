@@ -13,7 +13,7 @@ func (w *rewriter) target(ref *Ref, g Guard) {
 		if doubt == All && (g.Hides != nil || g.Masks != nil) {
 			refuse("only part of %q may be seen, so a statement that changes it must name the columns that it reads", name)
 		} else if g.hides(doubt) || g.masks(doubt) {
-			refuse("%q could be a column of %q; give the function's column a name, as in unnest(…) AS t(x)", clip(doubt), name)
+			refuse("%q could be a column of %q; qualify it with a name that only its own table has, and name a function's column, as in unnest(…) AS t(x)", clip(doubt), name)
 		}
 	}
 	if g.Rows != nil || g.Hides != nil {
