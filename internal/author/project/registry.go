@@ -16,13 +16,14 @@ import (
 	"github.com/lidgate/lidgate/internal/action"
 )
 
-// ask returns what a toolchain prints, or "" if it is missing or fails.
-func (p place) ask(dir string, argv ...string) string {
+// ask returns what a toolchain prints, or "" if it is missing or fails. It runs in the home folder,
+// where the project cannot choose the program that answers.
+func (p place) ask(argv ...string) string {
 	ctx, cancel := context.WithTimeout(p.ctx, time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	// These keep go from fetching a toolchain, let cargo print its settings, and keep pip's lines whole.
-	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, append(os.Environ(), "GOTOOLCHAIN=local", "RUSTC_BOOTSTRAP=1", "COLUMNS=2000"), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = p.home, append(os.Environ(), "GOTOOLCHAIN=local", "RUSTC_BOOTSTRAP=1", "COLUMNS=2000"), time.Second
 	out, err := cmd.Output()
 	if err != nil {
 		return ""
@@ -61,9 +62,17 @@ func (t *Toolchain) setEnv(name, value string) {
 func (p place) npm(t *Toolchain) {
 	t.Commands = p.npmCommands()
 	var config map[string]any
-	_ = json.Unmarshal([]byte(p.ask(p.dir, "npm", "config", "list", "--json")), &config) // no answer, no registry
+	_ = json.Unmarshal([]byte(p.ask("npm", "config", "list", "--json")), &config) // no answer, no registry
 	if config["registry"] == nil {
-		config = map[string]any{"registry": p.ask(p.dir, "npm", "config", "get", "registry")}
+		config = map[string]any{"registry": p.ask("npm", "config", "get", "registry")}
+	}
+	// npm would put the user's variables, secrets among them, into an address that the project chose.
+	for line := range strings.Lines(string(read(filepath.Join(p.dir, ".npmrc")))) {
+		key, value, _ := strings.Cut(line, "=")
+		key, words := strings.TrimSpace(key), strings.Fields(value)
+		if len(words) > 0 && !strings.Contains(line, "${") && os.Getenv("npm_config_"+key)+os.Getenv(strings.ToUpper("npm_config_"+key)) == "" {
+			config[key] = strings.Trim(words[0], `"'`)
+		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if address, _ := config[key].(string); key == "registry" {
@@ -74,10 +83,9 @@ func (p place) npm(t *Toolchain) {
 	}
 }
 
-// Go, pip and cargo are asked from the home folder, where the project cannot choose the program that answers.
 func (p place) golang(t *Toolchain) {
 	t.Commands = []string{"go build", "go test", "go vet"}
-	proxies, sums, _ := strings.Cut(p.ask(p.home, "go", "env", "GOPROXY", "GOSUMDB"), "\n")
+	proxies, sums, _ := strings.Cut(p.ask("go", "env", "GOPROXY", "GOSUMDB"), "\n")
 	var usable []string
 	for proxy := range strings.FieldsFuncSeq(proxies, func(r rune) bool { return r == ',' || r == '|' }) {
 		if address := t.add(proxy, false); address != "" {
@@ -87,7 +95,7 @@ func (p place) golang(t *Toolchain) {
 	t.setEnv("GOPROXY", strings.Join(usable, ","))
 	// Without these, the names of private modules would go to a public server.
 	for _, name := range []string{"GONOPROXY", "GONOSUMDB"} {
-		t.setEnv(name, p.ask(p.home, "go", "env", name))
+		t.setEnv(name, p.ask("go", "env", name))
 	}
 	// The form is NAME[+KEY] [URL].
 	switch words := strings.Fields(sums); {
@@ -107,16 +115,16 @@ const pipHosts = "from pip._internal.models.index import PyPI as p; print(p.netl
 func (p place) pip(t *Toolchain) {
 	t.Commands = []string{"pytest", "python3 -m pytest", "python -m pytest"}
 	// Only its help shows the index in force whether or not one is configured.
-	help := p.ask(p.home, "pip", "install", "--help")
+	help := p.ask("pip", "install", "--help")
 	if help == "" {
-		help = p.ask(p.home, "python3", "-I", "-m", "pip", "install", "--help")
+		help = p.ask("python3", "-I", "-m", "pip", "install", "--help")
 	}
 	_, rest, _ := strings.Cut(help, "--index-url <url>")
 	_, rest, _ = strings.Cut(rest, "(default")
 	index, _, _ := strings.Cut(rest, ")")
 	index = t.add(strings.Join(strings.Fields(strings.TrimPrefix(index, ":")), ""), true)
 	t.setEnv("PIP_INDEX_URL", index)
-	if host, files, found := strings.Cut(p.ask(p.home, "python3", "-I", "-c", pipHosts), " "); found && strings.HasPrefix(index, "https://"+host+"/") {
+	if host, files, found := strings.Cut(p.ask("python3", "-I", "-c", pipHosts), " "); found && strings.HasPrefix(index, "https://"+host+"/") {
 		t.add("https://"+files, true)
 	}
 }
@@ -131,7 +139,7 @@ func (p place) cargo(t *Toolchain) {
 	var config struct {
 		Source, Registries map[string]struct{ Registry, Index string }
 	}
-	_ = json.Unmarshal([]byte(p.ask(p.home, "cargo", "-Zunstable-options", "config", "get", "--format=json")), &config) // no answer, no registry
+	_ = json.Unmarshal([]byte(p.ask("cargo", "-Zunstable-options", "config", "get", "--format=json")), &config) // no answer, no registry
 	for _, table := range []map[string]struct{ Registry, Index string }{config.Source, config.Registries} {
 		for _, name := range slices.Sorted(maps.Keys(table)) {
 			t.add(strings.TrimPrefix(table[name].Registry+table[name].Index, "sparse+"), true)
@@ -154,7 +162,7 @@ func (p place) cargo(t *Toolchain) {
 		if json.Unmarshal(read(name), &index) != nil {
 			continue
 		}
-		if folder := filepath.Base(filepath.Dir(name)); !configured {
+		if folder := filepath.Base(filepath.Dir(name)); len(config.Source) == 0 { // or else it is replaced
 			t.add("https://"+folder[:strings.LastIndexByte(folder, '-')], true)
 		}
 		downloads, _, _ := strings.Cut(index.DL, "{")
