@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"mime"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -175,10 +176,11 @@ func (h *heldResponse) Write(data []byte) (int, error) {
 func (h *heldResponse) release(ctx context.Context, w http.ResponseWriter, s *Session, v Verdict) {
 	result := action.Result{ID: v.ID, Failed: h.status >= http.StatusBadRequest}
 	isText := utf8.Valid(h.body)
-	kind := cmp.Or(h.header.Get("Content-Type"), http.DetectContentType(h.body))
+	kind, parameters, _ := mime.ParseMediaType(cmp.Or(h.header.Get("Content-Type"), http.DetectContentType(h.body)))
+	saysText := strings.HasPrefix(kind, "text/") || strings.Contains(kind, "json") || strings.HasSuffix(kind, "xml") || parameters["charset"] != ""
 	if isText {
 		result.Result = quote(string(h.body)) // the gate finds the JSON in text
-	} else if h.header.Get("Content-Encoding") != "" || strings.HasPrefix(kind, "text/") || strings.Contains(kind, "json") {
+	} else if h.header.Get("Content-Encoding") != "" || saysText {
 		h.err = errors.New("the response is compressed, or is text that is not UTF-8, so it cannot be masked")
 	}
 	released := s.finish(ctx, result)

@@ -169,9 +169,14 @@ func TestHandler(t *testing.T) {
 
 func TestHandlerWithholdsTextThatItCannotMask(t *testing.T) {
 	bothWays(t, "billing", func(t *testing.T, s *lidgate.Session) {
-		for body, status := range map[string]int{"Zo\xeb,kim@example.com": 403, "\x89PNG\r\n\x1a\n\x00": 200} {
+		for body, status := range map[string]int{"Zo\xeb,kim@example.com": 403, "<to>Zo\xeb,kim@example.com</to>": 403, "\x89PNG\r\n\x1a\n\x00": 200} {
 			guarded := must(lidgate.Handler("https://billing.example.com", func(*http.Request) (*lidgate.Session, error) { return s, nil },
-				http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, body) })))
+				http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+					if body[0] == '<' {
+						w.Header().Set("Content-Type", "application/soap+xml")
+					}
+					io.WriteString(w, body)
+				})))
 			w := httptest.NewRecorder()
 			guarded.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/invoices/7", nil))
 			if w.Code != status || (w.Body.String() == body) != (status == 200) {
