@@ -45,6 +45,14 @@ func Public(err error) *Error {
 	return refused
 }
 
+// Busy returns the status of an error that says to come back later, or 0.
+func Busy(err error) int {
+	if refused, ok := errors.AsType[*Error](err); ok && (refused.Status == http.StatusTooManyRequests || refused.Status == http.StatusServiceUnavailable) {
+		return refused.Status
+	}
+	return 0
+}
+
 // Refuse answers with what is public of err.
 func Refuse(w http.ResponseWriter, err error) {
 	refused := Public(err)

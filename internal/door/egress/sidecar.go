@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/door/api"
 )
 
 // idleSession is how long a session's proxy, and its secrets, outlast its last connection.
@@ -100,8 +102,10 @@ func (s *Sidecar) serveRequest(ctx context.Context, client *stream, in *wire, r 
 	}
 	who, err := s.identify(ctx, credentials)
 	if err != nil {
-		response := failing(status, err.Error())(r)
-		response.Header.Set(challenge, `Basic realm="Lidgate"`)
+		response := failing(cmp.Or(api.Busy(err), status), err.Error())(r)
+		if response.StatusCode == status {
+			response.Header.Set(challenge, `Basic realm="Lidgate"`)
+		}
 		writeLast(client, response)
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/door/api"
 	"github.com/lidgate/lidgate/internal/lidtest"
 )
 
@@ -27,6 +28,8 @@ func newSidecar(t *testing.T, port uint16, rest string) (r *rig, address string)
 		switch token {
 		case "wrong":
 			return who, errors.New("no such token")
+		case "busy":
+			return who, api.Errorf(http.StatusTooManyRequests, "later")
 		case "brief":
 			who.Expires = time.Now().Add(3 * time.Second)
 		}
@@ -63,6 +66,7 @@ func TestTheSidecarNeedsAToken(t *testing.T) {
 	const get, token = "GET http://api.test:PORT/a HTTP/1.1\r\n", "Proxy-Authorization: Bearer good\r\n\r\n"
 	for request, want := range map[string]string{
 		get + "\r\n": "407",
+		get + "Proxy-Authorization: Bearer busy\r\n\r\n":  "429",
 		get + "Proxy-Authorization: Bearer wrong\r\n\r\n": "no such token",
 		get + token + get + "\r\n":                        "407", // the first request's token does not cover the second
 		get + "Connection: close\r\n" + token:             "GET /a",

@@ -82,7 +82,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	who, err := h.authenticate(r)
-	if err != nil {
+	if status := api.Busy(err); status != 0 { // a challenge would have the client drop a good token
+		reject(w, status, "%v", err)
+		return
+	} else if err != nil {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="lidgate"`)
 		reject(w, http.StatusUnauthorized, "%v", err)
 		return

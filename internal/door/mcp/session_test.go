@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lidgate/lidgate/internal/action"
+	"github.com/lidgate/lidgate/internal/door/api"
 )
 
 func TestWhatIsInFlightIsBounded(t *testing.T) {
@@ -109,6 +110,17 @@ func TestASessionLeavesNoGoroutineBehind(t *testing.T) {
 	})
 	if streams.Load() != sessions {
 		t.Errorf("%d sessions opened %d streams", sessions, streams.Load())
+	}
+}
+
+func TestOnlyABadTokenIsChallenged(t *testing.T) {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+		h := (&Gateway{}).Handler(func(*http.Request) (action.Identity, error) { return action.Identity{}, api.Errorf(status, "no") })
+		w := httptest.NewRecorder()
+		h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", nil))
+		if h.Close(); w.Code != status || (w.Header().Get("WWW-Authenticate") != "") != (status == http.StatusUnauthorized) {
+			t.Errorf("%d became %d, with %v", status, w.Code, w.Header())
+		}
 	}
 }
 
