@@ -62,7 +62,14 @@ func newJob(s *Sandbox, streams *streams) *job {
 		j.group = hostGroup
 	}
 	j.signals = make(chan os.Signal, 16)
-	// Each signal costs a round trip to a runtime thread, so this overlaps the mounting.
+	return j
+}
+
+// beginCatching returns at once, as each signal costs a round trip to a runtime thread.
+func (j *job) beginCatching() {
+	if j.signals == nil {
+		return
+	}
 	j.catching.Go(func() {
 		for _, sig := range [...]syscall.Signal{
 			unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGTSTP, unix.SIGWINCH,
@@ -72,7 +79,6 @@ func newJob(s *Sandbox, streams *streams) *job {
 			}
 		}
 	})
-	return j
 }
 
 // mountTerminal shows the terminal under the names by which programs look for it.

@@ -138,6 +138,7 @@ func (s *Sandbox) buildFiles(rules *ruleset, meanwhile func()) error {
 		if meanwhile(); s.spec.Ready != nil {
 			late, notReady = s.spec.Ready()
 		}
+		s.job.beginCatching() // not before, or Ctrl-C could not end a long wait for Ready
 	}); err != nil || notReady != nil {
 		return cmp.Or(notReady, explainMount(err))
 	}

@@ -225,3 +225,13 @@ func TestMonitoringKeepsTheMadeUpFiles(t *testing.T) {
 	h.Inside(`cat /etc/passwd ~/.gitconfig`, "--monitor").Want(0).Without("hunter2")
 	h.Lidgate("log", "--json").Want(0).Without(`"target":"/etc/passwd"`)
 }
+
+func TestASignalEndsARunThatWaitsForTheStore(t *testing.T) {
+	h := host(t, "sqlite3")
+	h.Shell(`$lidgate run true
+		coproc sqlite3 $LIDGATE_HOME/lidgate.db
+		echo "begin immediate; select 1;" >&${COPROC[1]}; read -u ${COPROC[0]}
+		$lidgate run touch made & run=$!
+		until compgen -G "$LIDGATE_HOME/runs/*.json"; do sleep 0.01; done; sleep 0.1
+		kill $run; wait $run || echo "status $?"; test ! -e made`).Want(0, "status 143")
+}
