@@ -37,7 +37,7 @@ func NewHost(tb testing.TB) *Host {
 	h := &Host{tb: tb, Dir: dir, Home: dir + "/home", Work: dir + "/home/work", State: dir + "/home/.state"}
 	h.Env = []string{
 		"HOME=" + h.Home, "LIDGATE_HOME=" + h.State, "LANG=C.UTF-8", "TERM=xterm", "TOP=" + dir, "lidgate=" + Binary(tb),
-		"PATH=" + os.Getenv("PATH"), "PYENV_VERSION=" + os.Getenv("PYENV_VERSION"), KernelWithout + "=" + os.Getenv(KernelWithout),
+		"PATH=" + os.Getenv("PATH"), "PYENV_VERSION=" + os.Getenv("PYENV_VERSION"), "GORACE=" + os.Getenv("GORACE"), KernelWithout + "=" + os.Getenv(KernelWithout),
 	}
 	WriteFiles(tb, h.Home, map[string]string{".gitconfig": "[user]\n\tname = Kim Lee\n\temail = kim@example.com\n[init]\n\tdefaultBranch = main\n"})
 	if err := os.Mkdir(h.Work, 0o755); err != nil {
