@@ -44,7 +44,7 @@ func (p *Policy) Endpoint(method string, u *action.URL) *Description {
 		} else if e.Endpoint.MayMatch(method, u) {
 			// What lowers the guard must match exactly.
 			guards := *e
-			if guards.Model, guards.Vouches = false, nil; guards.Effect == action.Reads {
+			if guards.Model, guards.Vouches, guards.loose = false, nil, true; guards.Effect == action.Reads {
 				guards.Effect = ""
 			}
 			found = append(found, &guards)
@@ -89,7 +89,7 @@ func joined(entries []*Described) *Description {
 
 // yieldsTo reports whether other gives an effect to only some of what d names, or to the same in a later file.
 func (d *Described) yieldsTo(other *Described) bool {
-	return other.Effect != "" && d.covers(other) && (!other.covers(d) || other.order > d.order)
+	return other.Effect != "" && !other.loose && d.covers(other) && (!other.covers(d) || other.order > d.order)
 }
 
 func (d *Described) covers(other *Described) bool {

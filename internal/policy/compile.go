@@ -284,7 +284,7 @@ func (s *source) addCatalogue(doc *Document) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(doc.Endpoints)) {
 		d := doc.Endpoints[name]
-		s.Endpoints = append(s.Endpoints, Described{d, name, s.endpoint(Text{name, d.Pos}), s.origin})
+		s.Endpoints = append(s.Endpoints, Described{Description: d, Name: name, Endpoint: s.endpoint(Text{name, d.Pos}), origin: s.origin})
 	}
 	for _, name := range slices.Sorted(maps.Keys(doc.Paths)) {
 		s.Paths = append(s.Paths, LabelledPath{doc.Paths[name], s.pattern(Text{name, doc.Paths[name].Pos})})

@@ -101,6 +101,8 @@ type Described struct {
 	Name     string
 	Endpoint *Endpoint
 	origin
+	// loose marks the copy of an entry that a request matches only as some servers would read it.
+	loose bool
 }
 
 // LabelledPath is an entry of the paths catalogue, with its path in FileEntry's form.
