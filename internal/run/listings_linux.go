@@ -25,6 +25,8 @@ const (
 	settled = 2 * time.Second
 	// worthSaving is the number of folders whose reading costs more than a saved file does.
 	worthSaving = 200
+	// keptFor bounds the life of a file, whose trees may be gone.
+	keptFor = 30 * 24 * time.Hour
 )
 
 // listings remembers what a search needs of each folder, so that a later search reads only those
@@ -137,8 +139,18 @@ func (l *listings) save() {
 		}
 	}
 	binary.BigEndian.PutUint32(data, crc32.ChecksumIEEE(data[4:]))
+	l.removeOld()
 	draft := l.file + "." + action.NewID()
 	if os.MkdirAll(path.Dir(l.file), 0o700) != nil || os.WriteFile(draft, data, 0o600) != nil || os.Rename(draft, l.file) != nil {
 		_ = os.Remove(draft)
+	}
+}
+
+func (l *listings) removeOld() {
+	files, _ := os.ReadDir(path.Dir(l.file)) // there is none before the first save
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && l.now().Sub(info.ModTime()) > keptFor {
+			_ = os.Remove(path.Join(path.Dir(l.file), file.Name()))
+		}
 	}
 }

@@ -66,5 +66,9 @@ func TestASearchReadsOnlyTheFoldersThatChanged(t *testing.T) {
 	if err := os.WriteFile(saved, text[:len(text)/2], 0o600); err != nil {
 		t.Fatal(err)
 	}
-	want(".key", later, folders, "/other/.key")
+	lidtest.WriteFiles(t, state, map[string]string{"listings/other": ""})
+	want(".key", later.Add(keptFor), folders, "/other/.key")
+	if left, _ := os.ReadDir(state + "/listings"); len(left) != 1 || !exists(saved) {
+		t.Errorf("an old file stays, or the new one is missing: %v", left)
+	}
 }
