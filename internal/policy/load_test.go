@@ -182,3 +182,20 @@ func TestWhatARuleCovers(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONValuesKeepTheirTypes(t *testing.T) {
+	var got any
+	if err := Decode("a.json", []byte(`[null, true, 7, 1.5, "null", "7"]`), &got); err != nil {
+		t.Fatal(err)
+	}
+	if text, _ := action.Encode(got); string(text) != `[null,true,7,1.5,"null","7"]` {
+		t.Errorf("it reads as %s", text)
+	}
+	if _, err := Parse("a.json", []byte(`{"tools": null}`)); err != nil {
+		t.Error(err)
+	}
+	_, err := Parse("a.json", []byte(`{"rules": [{"role": null, "tools": [{"name": "a", "action": "deny"}]}]}`))
+	if err == nil || !strings.Contains(err.Error(), "role has no value") {
+		t.Errorf("a null role gives %v", err)
+	}
+}

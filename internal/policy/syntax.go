@@ -69,8 +69,12 @@ func (r *jsonReader) node() *yaml.Node {
 		n.Kind = yaml.SequenceNode
 	case '"':
 		n.Tag, n.Style = "!!str", yaml.DoubleQuotedStyle
-		fallthrough
-	default:
+	case 'n':
+		n.Tag = "!!null"
+	case 't', 'f':
+		n.Tag = "!!bool"
+	}
+	if n.Kind == yaml.ScalarNode {
 		n.Value = token.String()
 		return n
 	}
