@@ -12,6 +12,7 @@ z\⏎ap
 {z..z}ap
 x=zap; {$,}x
 zap${IFS}x
+bash + -c zap
 $(echo z)ap
 echo ´zap´
 echo ´echo \´zap\´´

@@ -34,7 +34,7 @@ func shellProgram(c *call) {
 		case has("--rcfile --init-file", option) && len(words) > 0:
 			c.scriptFile(words[0])
 			values = 1
-		case option[1] != '-':
+		case !strings.HasPrefix(option[1:], "-"):
 			inline, fromInput = inline || strings.Contains(option, "c"), fromInput || strings.Contains(option, "s")
 			values = strings.Count(strings.ToLower(option), "o")
 		}
