@@ -218,6 +218,7 @@ func FuzzJSON(f *testing.F) {
 		f.Add(string(quoted))
 		f.Add(c[0])
 	}
+	f.Add("A0" + strings.Repeat("\x06", maxValue/4))
 	f.Fuzz(assertJSONStaysValid)
 }
 

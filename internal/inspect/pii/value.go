@@ -153,7 +153,7 @@ func (sc *scanner) member(k kind, key string, i int) bool {
 			return true
 		}
 	}
-	return false
+	return len(s) < len(sc.s) // JSON for as far as it was read
 }
 
 func isLiteral(s string) bool { return s == "true" || s == "false" || s == "null" }
