@@ -28,13 +28,12 @@ test: build $(MODULES)
 	go test -count=1 -trimpath -timeout 18m $(TAGS) $(TESTFLAGS) ./...
 
 # The program is built for the detector too. The packages left out measure its memory or build it themselves.
-race: export CGO_ENABLED := 1
 race: export GORACE := log_path=$(CURDIR)/bin/races/race atexit_sleep_ms=0
 race: export LIDGATE_TEST_BINARY := $(CURDIR)/bin/racing/lidgate
-race: $(MODULES)
+race: build $(MODULES)
 	rm -rf bin/races && mkdir -p bin/races
-	go build -race -o $(LIDGATE_TEST_BINARY) ./cmd/lidgate
-	go test -count=1 -race -timeout 60m $$(go list ./... | grep -v '/test/\(limits\|soak\|docs\)$$')
+	CGO_ENABLED=1 go build -race -o $(LIDGATE_TEST_BINARY) ./cmd/lidgate
+	CGO_ENABLED=1 go test -count=1 -race -timeout 60m $$(go list ./... | grep -v '/test/\(limits\|soak\|docs\)$$')
 	! grep -r '' bin/races
 
 # Each target in turn, for FUZZTIME. A finding lands in its package's testdata folder.
