@@ -53,9 +53,12 @@ func TestSpellingsOfADeniedURL(t *testing.T) {
 		curl -sS --path-as-is -w 'status %{http_code}\n' $flags $(for path in /repos//ok /repos/a/secrets/k /repos/a//secrets/k /repos/%2e%2e/admin \
 			/repos/../admin /repos/a/SECRETS/k /repos/a/%73ecrets/k /repos/a/secrets%2Fk '/repos/..;/admin'; do echo https://$host:PORT$path; done)
 	done`
-	if out := b.run(script); strings.Count(out, "status 403") != 24 || strings.Join(seen, " ") != "/repos/ok /repos/ok /repos/ok" {
+	out := b.run(script)
+	mu.Lock()
+	if strings.Count(out, "status 403") != 24 || strings.Join(seen, " ") != "/repos/ok /repos/ok /repos/ok" {
 		t.Errorf("the server saw %q\n%s", seen, out)
 	}
+	mu.Unlock()
 	if out := b.outside("flags='--cacert site.pem --connect-to ::127.0.0.1:'\n" + script); strings.Count(out, "status 200") != 27 {
 		t.Errorf("unconfined:\n%s", out)
 	}
