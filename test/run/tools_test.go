@@ -147,7 +147,7 @@ func TestADevServerIsPublished(t *testing.T) {
 
 func TestAnInteractiveShellHasJobControl(t *testing.T) {
 	h := host(t, "tmux")
-	h.Shell(`export TMUX_TMPDIR=$(mktemp -d); trap 'tmux kill-server; rm -r $TMUX_TMPDIR' EXIT
+	h.Shell(`export HISTFILE=/dev/null TMUX_TMPDIR=$(mktemp -d); trap 'tmux kill-server; rm -r $TMUX_TMPDIR' EXIT
 		screen() { tmux capture-pane -p -S -; }
 		see() { for i in $(seq 1200); do screen | grep -q "$1" && return; sleep 0.05; done; screen; echo "never saw $1"; exit 1; }
 		type() { tmux send-keys "$1" Enter; }
@@ -155,7 +155,8 @@ func TestAnInteractiveShellHasJobControl(t *testing.T) {
 		type '$lidgate run -- bash --norc'; type 'echo in$((1+1)) $LIDGATE_BRIEF'; see 'in2 /'
 
 		type 'sh -c "echo first\$((1+1)); exec cat"'; see first2
-		tmux send-keys C-c; type 'echo status=$?'; see status=130
+		# The new prompt comes first, or cat could take the next line as it dies.
+		tmux send-keys C-c; see '^bash-.*[#$] *$'; type 'echo status=$?'; see status=130
 
 		type 'sh -c "echo second\$((1+1)); exec sed s/ping/pong/"'; see second2
 		tmux send-keys C-z; see Stopped
